@@ -1,0 +1,4 @@
+//! The application side of the transactional outbox.
+
+#[doc(hidden)]
+pub mod schema;
