@@ -23,3 +23,44 @@ CREATE TABLE @sendoff_events (
     CONSTRAINT sendoff_needs_payload_or_payload_bytes CHECK (payload IS NOT NULL OR payload_bytes IS NOT NULL)
 );
 CREATE UNIQUE INDEX sendoff_events_event_id ON @sendoff_events (event_id) WHERE event_id <> '';
+
+-- The last number given to each aggregate's numbered events. The row's lock puts its writers in line.
+CREATE TABLE @sendoff_aggregates (
+    aggregate_type    text COLLATE "C" NOT NULL,
+    aggregate_id      text COLLATE "C" NOT NULL,
+    version           bigint NOT NULL DEFAULT 1,
+    PRIMARY KEY (aggregate_type, aggregate_id)
+);
+
+-- The events that each consumer has applied.
+CREATE TABLE @sendoff_inbox (
+    consumer_name     text COLLATE "C" NOT NULL,
+    event_id          text COLLATE "C" NOT NULL,
+    processed_at      timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (consumer_name, event_id),
+    -- Every event without an id would otherwise pass for a repeat of the first.
+    CONSTRAINT sendoff_inbox_needs_consumer_name_and_event_id CHECK (consumer_name <> '' AND event_id <> '')
+);
+CREATE INDEX sendoff_inbox_processed_at ON @sendoff_inbox (consumer_name, processed_at);
+
+-- The version gate: how far each consumer has followed each aggregate.
+CREATE TABLE @sendoff_inbox_versions (
+    consumer_name     text COLLATE "C" NOT NULL,
+    source            text COLLATE "C" NOT NULL,
+    aggregate_type    text COLLATE "C" NOT NULL,
+    aggregate_id      text COLLATE "C" NOT NULL,
+    version           bigint NOT NULL,
+    PRIMARY KEY (consumer_name, source, aggregate_type, aggregate_id)
+);
+
+-- Events that reached the version gate early, until the gap before them fills.
+CREATE TABLE @sendoff_inbox_buffer (
+    consumer_name     text COLLATE "C" NOT NULL,
+    source            text COLLATE "C" NOT NULL,
+    aggregate_type    text COLLATE "C" NOT NULL,
+    aggregate_id      text COLLATE "C" NOT NULL,
+    version           bigint NOT NULL,
+    buffered_at       timestamptz NOT NULL DEFAULT now(),
+    envelope          text NOT NULL,
+    PRIMARY KEY (consumer_name, source, aggregate_type, aggregate_id, version)
+);

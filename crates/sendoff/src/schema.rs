@@ -4,7 +4,13 @@
 pub const POSTGRES: &str = include_str!("../schema/postgres.sql");
 
 /// The least that an application's role needs on PostgreSQL. `{role}` stands for its name.
-pub const POSTGRES_GRANTS: &str = "GRANT INSERT ON @sendoff_events TO {role};\n";
+///
+/// It can read back what the database fills in, as ORMs do, but no payload, and it can change no event.
+pub const POSTGRES_GRANTS: &str = "\
+GRANT INSERT, SELECT (seq, created_at, event_id) ON @sendoff_events TO {role};
+GRANT SELECT, INSERT, UPDATE ON @sendoff_aggregates, @sendoff_inbox_versions TO {role};
+GRANT SELECT, INSERT, DELETE ON @sendoff_inbox, @sendoff_inbox_buffer TO {role};
+";
 
 /// For SQLite.
 pub const SQLITE: &str = include_str!("../schema/sqlite.sql");
