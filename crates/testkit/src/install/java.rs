@@ -1,0 +1,80 @@
+//! Java, and libraries from Maven Central.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail};
+
+use super::{conda, on_path, once};
+use crate::process::run;
+
+const OLDEST_JAVA: u32 = 17;
+const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+
+static JAVA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
+    on_path("java").and_then(|java| home_if_recent(&java)).unwrap_or_else(|| {
+        let installed =
+            conda(&format!("openjdk={OLDEST_JAVA}")).expect("Java 17 or later, on PATH or installed");
+        home_if_recent(&installed.bin.join("java")).expect("conda-forge's Java runs")
+    })
+});
+
+/// The `java` command, version 17 or later.
+pub fn java() -> Command {
+    Command::new(JAVA_HOME.join("bin/java"))
+}
+
+/// Resolves `group:artifact:version` coordinates with their run-time dependencies, and gives the value
+/// for `java -cp`. That is `FOLDER/*`: its parent holds the jars.
+pub fn maven(coordinates: &[&str]) -> Result<PathBuf> {
+    let pom = pom(coordinates)?;
+    let mut hasher = DefaultHasher::new();
+    pom.hash(&mut hasher);
+    let dir = once(&format!("maven-{:016x}", hasher.finish()), |dir| {
+        fs::create_dir(dir)?;
+        fs::write(dir.join("pom.xml"), pom)?;
+        let mvn = match on_path("mvn") {
+            Some(mvn) => mvn,
+            None => conda("maven").context("mvn is not on PATH")?.bin.join("mvn"),
+        };
+        run(Command::new(mvn)
+            .args([
+                "--batch-mode",
+                "--quiet",
+                COPY_DEPENDENCIES,
+                "-DincludeScope=runtime",
+                "-DoutputDirectory=lib",
+            ])
+            .env("JAVA_HOME", &*JAVA_HOME)
+            .current_dir(dir))?;
+        Ok(())
+    })?;
+    Ok(dir.join("lib/*"))
+}
+
+fn pom(coordinates: &[&str]) -> Result<String> {
+    let identity = |coordinate: &str| match coordinate.split(':').collect::<Vec<_>>()[..] {
+        [group, artifact, version] => Ok(format!(
+            "<groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{version}</version>"
+        )),
+        _ => bail!("write {coordinate:?} as group:artifact:version"),
+    };
+    let mut pom =
+        format!("<project><modelVersion>4.0.0</modelVersion>{}<dependencies>\n", identity("sendoff:test:0")?);
+    for coordinate in coordinates {
+        pom += &format!("<dependency>{}</dependency>\n", identity(coordinate)?);
+    }
+    Ok(pom + "</dependencies></project>\n")
+}
+
+fn home_if_recent(java: &Path) -> Option<PathBuf> {
+    let output = Command::new(java).args(["-XshowSettings:properties", "-version"]).output().ok()?;
+    let settings = String::from_utf8_lossy(&output.stderr);
+    let property =
+        |name| settings.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(" = "));
+    let version: u32 = property("java.specification.version")?.parse().ok()?;
+    property("java.home").filter(|_| version >= OLDEST_JAVA).map(PathBuf::from)
+}

@@ -1,0 +1,5 @@
+//! Each server installs, starts and does what the other tests rely on.
+
+#[cfg(feature = "kafka")]
+mod kafka;
+mod postgres;
