@@ -5,16 +5,28 @@
 
 pub mod install;
 pub mod kafka;
+pub mod ledger;
+pub mod outbox;
+pub mod pgbouncer;
 pub mod port;
 pub mod postgres;
 pub mod process;
 pub mod proxy;
+pub mod relay;
 pub mod scratch;
 pub mod wait;
+pub mod webhook;
+pub mod workload;
 
 mod background;
 
 pub use kafka::Kafka;
+pub use ledger::{Delivery, Ledger};
+pub use outbox::{Event, Outbox, Store};
+pub use pgbouncer::PgBouncer;
 pub use postgres::{Database, Postgres};
 pub use proxy::Proxy;
-pub use wait::eventually;
+pub use relay::Relay;
+pub use wait::{eventually, eventually_eq};
+pub use webhook::{Answer, Webhook};
+pub use workload::Workload;

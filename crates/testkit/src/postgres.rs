@@ -14,7 +14,6 @@ use std::sync::OnceLock;
 
 use anyhow::Context;
 pub use database::Database;
-pub(crate) use database::connect;
 
 use crate::install::{self, Programs};
 use crate::port::Port;

@@ -17,9 +17,10 @@ use crate::wait::{DEADLINE, POLL_INTERVAL};
 
 /// Leaves a watchdog blocked on standard input, then becomes the program. The kernel closes that pipe
 /// however the test process ends. The watchdog signals its own process group, so never a reused id.
+/// It ignores the SIGHUP that a group with a frozen member gets on losing its parent.
 const WATCHDOG: &str = r#"
 exec 3<&0
-( (read -r _ <&3; kill "-$0" 0) >/dev/null 2>&1 & )
+( (trap '' HUP; read -r _ <&3; kill "-$0" 0) >/dev/null 2>&1 & )
 exec "$@" </dev/null 3<&-"#;
 
 /// The user and group `nobody`.

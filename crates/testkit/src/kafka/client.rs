@@ -11,6 +11,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tokio::time::timeout;
 
 use super::Kafka;
+use crate::ledger::Delivery;
 use crate::wait::{DEADLINE, eventually};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -123,6 +124,15 @@ impl Kafka {
         };
         timeout(DEADLINE, read).await.unwrap_or_else(|_| panic!("did not reach the end of {topic}"));
         records
+    }
+
+    /// The topic's records as events in the `raw` format, for the ledger.
+    pub async fn deliveries(&self, topic: &str) -> Vec<Delivery> {
+        let delivery = |record: &Record| {
+            let body = record.payload.as_ref().expect("an event, not a tombstone");
+            Delivery::new(record.header("ce_id").expect("a ce_id header"), body)
+        };
+        self.records(topic).await.iter().map(delivery).collect()
     }
 }
 

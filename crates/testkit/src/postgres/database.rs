@@ -57,7 +57,13 @@ impl Database {
 
     /// A new connection, driven by the caller's runtime.
     pub async fn connect(&self) -> Client {
-        connect(&self.url()).await.expect("connect to the test database")
+        self.try_connect().await.expect("connect to the test database")
+    }
+
+    pub async fn try_connect(&self) -> Result<Client, tokio_postgres::Error> {
+        let (client, connection) = tokio_postgres::connect(&self.url(), NoTls).await?;
+        tokio::spawn(connection);
+        Ok(client)
     }
 
     /// The same database through a proxy or pooler.
@@ -75,10 +81,4 @@ impl Database {
         let [name, password] = [name, password].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
         Self { login: format!("{name}:{password}"), ..self.clone() }
     }
-}
-
-pub(crate) async fn connect(url: &str) -> Result<Client, tokio_postgres::Error> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-    tokio::spawn(connection);
-    Ok(client)
 }

@@ -1,8 +1,8 @@
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord};
-use testkit::Kafka;
 use testkit::kafka::Record;
 use testkit::wait::DEADLINE;
+use testkit::{Delivery, Kafka};
 
 #[tokio::test]
 async fn a_record_sent_through_the_proxy_survives_a_restart() {
@@ -30,5 +30,5 @@ async fn a_record_sent_through_the_proxy_survives_a_restart() {
         payload: Some(b"\0\xff".into()),
     }];
     assert_eq!(kafka.consumer("orders").await.take(1).await, expected);
-    assert_eq!(kafka.records("orders").await, expected);
+    assert_eq!(kafka.deliveries("orders").await, [Delivery::new("e1", b"\0\xff")]);
 }

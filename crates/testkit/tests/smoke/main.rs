@@ -1,5 +1,9 @@
-//! Each server installs, starts and does what the other tests rely on.
+//! Each part of the kit does what the other tests rely on.
 
+mod judge;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod network;
 mod postgres;
+mod processes;
+mod workload;

@@ -1,6 +1,6 @@
 use testkit::postgres::VERSIONS;
 use testkit::process::run;
-use testkit::{Database, Postgres};
+use testkit::{Database, PgBouncer, Postgres, eventually};
 
 async fn text(database: &Database, query: &str) -> String {
     database.connect().await.query_one(query, &[]).await.unwrap().get(0)
@@ -58,4 +58,14 @@ async fn clients_come_by_tls_password_and_unix_socket() {
     assert_eq!(verified("p@ss'word").unwrap(), "t\n");
     assert!(verified("wrong").unwrap_err().to_string().contains("password authentication failed"));
     assert_eq!(uses_tls(&format!("host={}", server.socket_dir().display())).unwrap(), "f\n");
+}
+
+#[tokio::test]
+async fn pgbouncer_moves_a_client_between_server_connections() {
+    let pooler = PgBouncer::start(Postgres::shared());
+    let client = Postgres::shared().database().await.via(pooler.address()).connect().await;
+    let backend =
+        async || client.query_typed("SELECT pg_backend_pid()", &[]).await.unwrap()[0].get::<_, i32>(0);
+    let first = backend().await;
+    eventually("another backend answers", async || backend().await != first).await;
 }

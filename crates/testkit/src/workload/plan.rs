@@ -1,0 +1,49 @@
+//! What a writer will do, drawn from its seed alone.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::Workload;
+use crate::outbox::Event;
+
+/// JSON that would not survive being parsed and written again.
+const FRAGILE: &str = r#""price":1.10, "big":123456789012345678901234567890,"k":1,"k":2,"text":"\u0000é🚀""#;
+
+/// One transaction.
+pub(super) struct Plan {
+    /// Unique, and safe inside an SQL string.
+    pub name: String,
+    /// The aggregates to lock. Ascending, which rules out deadlock.
+    pub aggregates: Vec<usize>,
+    pub events: Vec<Event>,
+    pub stall: Option<Duration>,
+    pub prepared: bool,
+    pub commits: bool,
+}
+
+pub(super) fn plans(workload: Workload, writer: usize, mut rng: Rng) -> impl Iterator<Item = Plan> {
+    (0..workload.transactions).map(move |transaction| {
+        let name = format!("s{}-w{writer}-t{transaction}", workload.seed);
+        let mut aggregates: Vec<_> =
+            (0..rng.usize(1..=2)).map(|_| rng.usize(..workload.aggregates)).collect();
+        aggregates.sort_unstable();
+        let event = |number| {
+            let id = format!("{name}-e{number}");
+            let payload = format!(r#"{{"id":"{id}",{FRAGILE},"pad":"{}"}}"#, "x".repeat(rng.usize(..200)));
+            let aggregate = aggregates[rng.usize(..aggregates.len())];
+            Event {
+                topic: workload.topic.clone(),
+                ..Event::new(id).of(format!("a{aggregate}")).payload(payload)
+            }
+        };
+        Plan {
+            events: (0..=transaction % 4).map(event).collect(),
+            stall: (rng.f64() < workload.slow_commits).then(|| workload.longest_stall.mul_f64(rng.f64())),
+            prepared: rng.f64() < workload.prepared,
+            commits: rng.f64() >= workload.rollbacks,
+            name,
+            aggregates,
+        }
+    })
+}
