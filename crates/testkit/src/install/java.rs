@@ -1,10 +1,10 @@
 //! Java, and libraries from Maven Central.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 
@@ -12,6 +12,7 @@ use super::{conda, on_path, once};
 use crate::process::run;
 
 const OLDEST_JAVA: u32 = 17;
+const SYSTEM_TRUST_STORE: &str = "/etc/ssl/certs/java/cacerts";
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 
 static JAVA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -40,6 +41,7 @@ pub fn maven(coordinates: &[&str]) -> Result<PathBuf> {
             Some(mvn) => mvn,
             None => conda("maven").context("mvn is not on PATH")?.bin.join("mvn"),
         };
+        let repository = dir.join("repository");
         run(Command::new(mvn)
             .args([
                 "--batch-mode",
@@ -48,11 +50,23 @@ pub fn maven(coordinates: &[&str]) -> Result<PathBuf> {
                 "-DincludeScope=runtime",
                 "-DoutputDirectory=lib",
             ])
+            // Maven's usual one needs a writable home, and is not safe for two runs at once.
+            .arg(format!("-Dmaven.repo.local={}", repository.display()))
             .env("JAVA_HOME", &*JAVA_HOME)
+            .env("MAVEN_OPTS", maven_options())
             .current_dir(dir))?;
-        Ok(())
+        Ok(fs::remove_dir_all(repository)?)
     })?;
     Ok(dir.join("lib/*"))
+}
+
+/// conda-forge's Java would otherwise ignore the authorities that this machine has been told to trust.
+fn maven_options() -> String {
+    let own = env::var("MAVEN_OPTS").unwrap_or_default();
+    match Path::new(SYSTEM_TRUST_STORE).exists() {
+        true => format!("-Djavax.net.ssl.trustStore={SYSTEM_TRUST_STORE} {own}"),
+        false => own,
+    }
 }
 
 fn pom(coordinates: &[&str]) -> Result<String> {
