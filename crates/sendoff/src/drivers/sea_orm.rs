@@ -1,0 +1,45 @@
+//! SeaORM. Its `ConnectionTrait` would let the pool in, so only the transaction type is adapted.
+
+use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Value};
+
+use super::Reply;
+use crate::sql::{Dialect, Param, Statement};
+use crate::{Error, Transaction};
+
+macro_rules! adapt {
+    ($($transaction:ty),*) => {$(
+        impl Transaction for $transaction {
+            fn dialect(&self) -> Result<Dialect, Error> {
+                match self.get_database_backend() {
+                    DbBackend::Postgres => Ok(Dialect::Postgres),
+                    DbBackend::Sqlite => Ok(Dialect::Sqlite),
+                    other => Err(Error::Invalid(format!("{other:?} is not supported: use PostgreSQL or SQLite"))),
+                }
+            }
+
+            fn change_rows<'a>(&'a mut self, statement: Statement<'a>) -> Reply<'a, u64> {
+                let done = self.execute_raw(bind(self, statement));
+                Box::pin(async { Ok(done.await.map_err(Error::database)?.rows_affected()) })
+            }
+
+            fn read_rows<'a>(&'a mut self, statement: Statement<'a>) -> Reply<'a, Vec<String>> {
+                let rows = self.query_all_raw(bind(self, statement));
+                Box::pin(async {
+                    let rows = rows.await.map_err(Error::database)?;
+                    rows.iter().map(|row| row.try_get_by_index(0).map_err(Error::database)).collect()
+                })
+            }
+        }
+    )*};
+}
+
+adapt!(DatabaseTransaction, &DatabaseTransaction);
+
+fn bind(tx: &DatabaseTransaction, statement: Statement<'_>) -> sea_orm::Statement {
+    let values = statement.params().iter().map(|param| match *param {
+        Param::Text(text) => Value::from(text.map(str::to_owned)),
+        Param::Int(number) => Value::from(number),
+        Param::Bytes(bytes) => Value::from(bytes.map(<[u8]>::to_vec)),
+    });
+    sea_orm::Statement::from_sql_and_values(tx.get_database_backend(), &**statement.sql(), values)
+}

@@ -1,0 +1,69 @@
+//! What can go wrong.
+
+use std::error::Error as StdError;
+
+type Cause = Box<dyn StdError + Send + Sync>;
+
+/// Why a call failed. Its message never quotes a payload or a header's value.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input was refused before any SQL ran, so the transaction is still usable.
+    #[error("{0}")]
+    Invalid(String),
+    /// The payload breaks its contract. No SQL ran, so the transaction is still usable.
+    #[cfg(feature = "contracts")]
+    #[error(transparent)]
+    Contract(#[from] crate::contracts::Violation),
+    /// A message or its payload could not be decoded. Trying again will not help.
+    #[error("{0}")]
+    Undecodable(String),
+    /// The connection is outside a transaction. No SQL ran.
+    #[error("the connection is outside a transaction: call this inside the one that makes your change")]
+    NoTransaction,
+    /// The database lacks one of sendoff's tables. Roll the transaction back.
+    #[error("sendoff's tables were not found: run `sendoff init`, or name their schema with `in_schema`")]
+    NoTables(#[source] Cause),
+    /// The driver failed. Roll the transaction back.
+    #[error("the database failed to run sendoff's statement")]
+    Database(#[source] Cause),
+}
+
+impl Error {
+    /// Wraps a driver's error, for your own [`Transaction`](crate::Transaction).
+    pub fn database(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        // By its words, because not every driver passes on the server's code.
+        let no_table = std::iter::successors(Some(&*cause as &dyn StdError), |&error| error.source())
+            .map(ToString::to_string)
+            .any(|text| {
+                text.contains("no such table: sendoff_")
+                    || text.contains("sendoff_") && text.contains("\" does not exist")
+            });
+        if no_table { Self::NoTables(cause) } else { Self::Database(cause) }
+    }
+
+    /// The driver's own error, if that is what failed and it is an `E`.
+    ///
+    /// ```
+    /// fn is_worth_retrying(error: &sendoff::Error) -> bool {
+    ///     let code = error.driver_error::<tokio_postgres::Error>().and_then(|error| error.code());
+    ///     code == Some(&tokio_postgres::error::SqlState::T_R_SERIALIZATION_FAILURE)
+    /// }
+    /// ```
+    pub fn driver_error<E: StdError + 'static>(&self) -> Option<&E> {
+        match self {
+            Self::NoTables(cause) | Self::Database(cause) => cause.downcast_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// What is wrong with some JSON, without the values that serde's own message quotes.
+pub(crate) fn describe_json(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    if !error.is_data() || message.starts_with("missing field `") {
+        return message;
+    }
+    format!("unexpected value at line {} column {}", error.line(), error.column())
+}
