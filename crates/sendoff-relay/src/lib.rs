@@ -1,1 +1,31 @@
+//! The relay of the sendoff transactional outbox, as a library.
+//!
+//! [`Relay`] delivers the events of each [`Outbox`] through its [`Pipeline`]s to a [`Sink`]. [`Admin`]
+//! is everything that an operator can see and do.
 
+pub mod admin;
+mod error;
+mod event;
+mod message;
+mod relay;
+mod routing;
+mod sink;
+mod sinks;
+mod store;
+mod stores;
+mod tables;
+#[cfg(any(feature = "postgres", feature = "http"))]
+mod tls;
+
+pub use sendoff_core::{Answer, Backoff, Settings, SinkLimits};
+
+pub use self::admin::Admin;
+pub use self::error::{Error, ErrorKind, Result, unknown_word};
+pub use self::event::{Event, MAX_HEADERS_BYTES, MAX_PAYLOAD_BYTES, Payload};
+pub use self::message::{Envelope, Format, Header, Message, Origin};
+pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Start};
+pub use self::routing::{Filter, Pattern, Template};
+pub use self::sink::Sink;
+pub use self::sinks::open_sink;
+pub use self::store::Store;
+pub use self::tables::schema::Roles;

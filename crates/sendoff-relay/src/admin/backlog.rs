@@ -1,0 +1,126 @@
+//! How much a pipeline owes, at a cost that does not grow with it.
+
+use jiff::Timestamp;
+use sendoff_core::{Position, Seq, shard_of};
+
+use super::Admin;
+use crate::store::{Session, params};
+use crate::tables::events::{self, Detail};
+use crate::tables::pipelines::{self, Stored};
+use crate::tables::tracks;
+use crate::{Event, Result};
+
+/// So many unread events of a pipeline are looked at, and the rest is estimated from them.
+const SAMPLE_ROWS: usize = 10_000;
+
+/// Held events are counted up to here.
+pub(super) const MAX_COUNT: u64 = 200_000;
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub unread: u64,
+    pub held: u64,
+    pub retrying: u64,
+    pub quarantined: u64,
+    pub is_estimate: bool,
+    pub oldest: Option<Timestamp>,
+}
+
+impl Backlog {
+    /// Of the events up to `last`.
+    pub async fn measure(
+        session: &mut Session,
+        pipeline: &Stored,
+        shards: &[&Position],
+        last: Seq,
+    ) -> Result<Self> {
+        let mut backlog = Self::default();
+        for (shard, position) in shards.iter().enumerate() {
+            let owed = position.owed(last);
+            let sample =
+                events::fetch(session, owed.clone(), SAMPLE_ROWS / shards.len(), 16 << 20, Detail::Metadata)
+                    .await?;
+            let events: Vec<_> = sample.rows.into_iter().map(Event::from_row).collect();
+            let is_owed = |event: &&Event| {
+                shard_of(event.lane, shards.len()) == shard
+                    && !event.erased
+                    && !position.is_past(event.seq, event.lane)
+                    && pipeline.filter.matches(event)
+            };
+            let (count, oldest) = (events.iter().filter(is_owed).count() as u64, events.iter().find(is_owed));
+            backlog.note_age(oldest);
+            backlog.unread += count;
+            if let (true, Some(first), Some(cut)) = (sample.cut, events.first(), events.last()) {
+                let span = |range| {
+                    owed.clip(range).iter().map(|(first, last)| (last - first + 1) as f64).sum::<f64>()
+                };
+                let rest = span((cut.seq + 1, last));
+                backlog.unread += (rest * count as f64 / span((first.seq, cut.seq))).round() as u64;
+                backlog.is_estimate |= rest > 0.0;
+            }
+        }
+
+        let held = "FROM @sendoff_held WHERE pipeline = $1 AND seq <= $2 AND replay = 0";
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM (SELECT 1 {held} LIMIT {MAX_COUNT}) AS held), (SELECT min(seq) {held}),
+                 count(*), count(CASE WHEN state = 'quarantined' THEN 1 END)
+             FROM (SELECT state FROM @sendoff_held WHERE pipeline = $1 AND seq <= $2 AND state <> 'waiting' LIMIT {MAX_COUNT}) AS failed"
+        );
+        let (count, oldest, failed, quarantined): (u64, Option<Seq>, u64, u64) =
+            session.one(&sql, params![&pipeline.name, last]).await?;
+        if let Some(seq) = oldest {
+            backlog
+                .note_age(events::get(session, seq, Detail::Metadata).await?.map(Event::from_row).as_ref());
+        }
+        let is_estimate = backlog.is_estimate || count == MAX_COUNT;
+        Ok(Self { held: count, retrying: failed - quarantined, quarantined, is_estimate, ..backlog })
+    }
+
+    pub fn pending(&self) -> u64 {
+        self.unread + self.held
+    }
+
+    fn note_age(&mut self, event: Option<&Event>) {
+        self.oldest = self.oldest.into_iter().chain(event.map(|event| event.created_at)).min();
+    }
+}
+
+impl Admin {
+    /// What a pipeline still owes of the events up to `last`, and why; None if nothing.
+    pub(crate) async fn debt(&self, pipeline: &str, last: Seq) -> Result<Option<String>> {
+        let session = &mut self.store.session().await?;
+        let stored = pipelines::get(session, Some(pipeline)).await?;
+        let mut tracks = tracks::all(session).await?;
+        tracks.retain(|track| track.id.pipeline == pipeline);
+        let (shards, replays) = tracks.split_at(stored.shards.min(tracks.len()));
+        let backlog = Backlog::measure(
+            session,
+            &stored,
+            &shards.iter().map(|track| &track.position).collect::<Vec<_>>(),
+            last,
+        )
+        .await?;
+        let is_unread = shards.iter().any(|track| track.position.high < last) && backlog.is_estimate;
+        if backlog.pending() == 0 && replays.is_empty() && !is_unread {
+            return Ok(None);
+        }
+        let mut parts = vec![format!(
+            "{}{} events are still owed",
+            if backlog.is_estimate { "about " } else { "" },
+            backlog.pending()
+        )];
+        parts.extend(replays.iter().map(|track| format!("replay {} is not finished", track.id.replay)));
+        parts.extend(stored.paused.then(|| format!("it is paused (`sendoff pipeline resume {pipeline}`)")));
+        parts.extend(
+            tracks.iter().find_map(|track| Some(format!("relay {} has its lease", track.owner.as_ref()?))),
+        );
+        parts.extend(tracks.iter().find_map(|track| track.trouble.clone()));
+        let sql =
+            "SELECT error FROM @sendoff_held WHERE pipeline = $1 AND state <> 'waiting' ORDER BY seq LIMIT 1";
+        parts.extend(session.column::<String>(sql, params![pipeline]).await?.pop().map(|error| {
+            let Backlog { quarantined, retrying, .. } = backlog;
+            format!("{quarantined} quarantined and {retrying} retrying (`sendoff quarantine list`), the first with: {error}")
+        }));
+        Ok(Some(parts.join("; ")))
+    }
+}

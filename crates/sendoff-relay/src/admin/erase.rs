@@ -1,0 +1,156 @@
+//! Removing a person's data from everything that sendoff keeps in the database.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sendoff_core::Seq;
+use serde::Serialize;
+
+use super::events::{Progress, is_past};
+use super::selection::Scan;
+use super::{Admin, Selection, archive};
+use crate::store::{Session, list, params};
+use crate::tables::tracks::{self, TrackId};
+use crate::tables::{events, held, meta};
+use crate::{Error, ErrorKind, Event, Result};
+
+/// What an erasure reaches, and what lies beyond it.
+#[derive(Debug, Default, Serialize)]
+pub struct Erasure {
+    /// In the table.
+    pub events: u64,
+    /// For each sink, how many of the events it has been sent, those in the archive included.
+    pub sinks: BTreeMap<String, u64>,
+    /// These still hold such events. Replay will not send them.
+    pub archive_files: Vec<String>,
+    /// These could not be searched; each is given with the reason.
+    pub unreadable_archive_files: Vec<String>,
+}
+
+impl Admin {
+    /// What [`erase`](Self::erase) would do.
+    pub async fn preview_erase(&self, selection: &Selection) -> Result<Erasure> {
+        self.erasure(selection, false).await
+    }
+
+    /// Blanks the payload and headers of the selected events, and drops their edits and holds. Those not
+    /// yet delivered never will be.
+    pub async fn erase(&self, selection: &Selection) -> Result<Erasure> {
+        self.erasure(selection, true).await
+    }
+
+    async fn erasure(&self, selection: &Selection, for_real: bool) -> Result<Erasure> {
+        if selection.aggregate_id.is_none() && selection.headers.is_empty() && selection.ids.is_empty() {
+            return Err(Error::invalid(
+                "say whose events to erase: --aggregate ID, --header NAME=VALUE or --id ID",
+            ));
+        }
+        self.require_reason()?;
+        let session = &mut self.store.session().await?;
+        if for_real {
+            self.actor.record(session, "erase", None, &selection.describe()).await?;
+        }
+        let (progress, mut erasure) = (Progress::load(session).await?, Erasure::default());
+        let mut scan = Scan::new(session, selection, (1, Seq::MAX), false).await?;
+        while let Some(mut events) = scan.next(session).await? {
+            events.retain(|event| !event.erased);
+            erasure.events += events.len() as u64;
+            erasure.count_sent(session, &progress, &events).await?;
+            if for_real && !events.is_empty() {
+                blank(session, &progress, &events).await?;
+            }
+            self.report("searching", scan.progress().0, scan.progress().1);
+        }
+
+        let files = archive::files(session, (1, Seq::MAX), selection).await?;
+        for (index, file) in files.iter().enumerate() {
+            self.report("reading the archive", index as i64, files.len() as i64);
+            let events: Vec<_> = match file.rows().await {
+                Ok(rows) => rows
+                    .into_iter()
+                    .map(Event::from_row)
+                    .filter(|event| !event.erased && selection.matches(event))
+                    .collect(),
+                Err(error) if error.kind == ErrorKind::NotFound => continue,
+                Err(error) => {
+                    erasure.unreadable_archive_files.push(format!("{}: {error}", file.url()));
+                    continue;
+                }
+            };
+            erasure.count_sent(session, &progress, &events).await?;
+            erasure.archive_files.extend((!events.is_empty()).then(|| file.url()));
+            if for_real && !events.is_empty() {
+                held::note_outcomes(session, archive::ERASED, events.iter().map(|event| event.seq), true)
+                    .await?;
+                blank(session, &progress, &events).await?;
+            }
+        }
+        Ok(erasure)
+    }
+}
+
+impl Erasure {
+    async fn count_sent(
+        &mut self,
+        session: &mut Session,
+        progress: &Progress,
+        events: &[Event],
+    ) -> Result<()> {
+        let Some(range) = events.first().zip(events.last()).map(|(first, last)| (first.seq, last.seq)) else {
+            return Ok(());
+        };
+        for (pipeline, shards) in &progress.0 {
+            let held = held::between(session, &pipeline.name, range).await?;
+            let mut unsent =
+                BTreeSet::from_iter(held.into_iter().filter(|held| held.2 == 0).map(|held| held.0));
+            unsent.extend(
+                held::outcomes(session, &pipeline.name, range)
+                    .await?
+                    .into_iter()
+                    .filter(|(_, (skipped, _))| *skipped)
+                    .map(|(seq, _)| seq),
+            );
+            let was_sent = |event: &&Event| {
+                event.seq > pipeline.start_seq
+                    && is_past(shards, event)
+                    && pipeline.filter.matches(event)
+                    && !unsent.contains(&event.seq)
+            };
+            if let count @ 1.. = events.iter().filter(was_sent).count() as u64 {
+                *self.sinks.entry(format!("{} (pipeline {})", pipeline.sink, pipeline.name)).or_default() +=
+                    count;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Relays reload afterwards, which drops the copies in their memory.
+async fn blank(session: &mut Session, progress: &Progress, events: &[Event]) -> Result<()> {
+    let seqs = events::numbers(events.iter().map(|event| event.seq));
+    let listed = list(events.iter().map(|event| event.seq));
+    session.begin().await?;
+    meta::lock(session).await?;
+    for (pipeline, _) in &progress.0 {
+        tracks::interrupt(session, &pipeline.name).await?;
+        let mut holds = BTreeMap::<_, Vec<_>>::new();
+        let range = seqs.first().zip(seqs.last()).unwrap_or_default();
+        for (seq, lane, replay) in held::between(session, &pipeline.name, range).await? {
+            holds.entry(replay).or_default().extend(seqs.contains(seq).then_some((seq, lane)));
+        }
+        for (replay, events) in holds {
+            held::release(
+                session,
+                &TrackId { pipeline: pipeline.name.clone(), replay, shard: 0 },
+                &events,
+                true,
+            )
+            .await?;
+        }
+    }
+    let sql = format!(
+        "UPDATE @sendoff_events SET payload = '', payload_bytes = NULL, headers = NULL, erased_at = {{now}} WHERE seq IN ({listed})"
+    );
+    session.execute(&sql, params![]).await?;
+    session.execute(&format!("DELETE FROM @sendoff_edits WHERE seq IN ({listed})"), params![]).await?;
+    session.commit().await
+}

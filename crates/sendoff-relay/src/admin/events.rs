@@ -1,0 +1,201 @@
+//! What happened to this event?
+
+use jiff::Timestamp;
+use sendoff_core::{Position, Seq, shard_of};
+use serde::Serialize;
+
+use super::selection::Scan;
+use super::{Admin, HeldEvent, Selection, Version, quarantine};
+use crate::store::Session;
+use crate::tables::events::{self, Detail};
+use crate::tables::pipelines::{self, Stored};
+use crate::tables::{held, history, tracks};
+use crate::{Error, Event, Result};
+
+#[derive(Debug, Serialize)]
+pub struct EventSummary {
+    pub event_id: String,
+    pub seq: Seq,
+    pub event_type: String,
+    pub event_version: i64,
+    pub aggregate_type: Option<String>,
+    pub aggregate_id: Option<String>,
+    pub aggregate_version: Option<i64>,
+    pub created_at: Timestamp,
+    pub occurred_at: Timestamp,
+    pub erased: bool,
+    pub pipelines: Vec<Delivery>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct EventReport {
+    #[serde(flatten)]
+    pub summary: EventSummary,
+    #[serde(flatten)]
+    pub content: Version,
+}
+
+/// An event, as far as one pipeline has come with it.
+#[derive(Debug, Serialize)]
+pub struct Delivery {
+    pub name: String,
+    pub state: State,
+    /// About when it was delivered or skipped; never earlier than that.
+    pub settled_at: Option<Timestamp>,
+    pub held: Option<HeldEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Pending,
+    Waiting,
+    Retrying,
+    Quarantined,
+    Delivered,
+    Skipped,
+    Erased,
+    NotMatched,
+    BeforeStart,
+}
+
+pub struct Listing {
+    /// Newest first.
+    pub events: Vec<EventSummary>,
+    /// Where the next page begins, unless the table's start was reached.
+    pub next_before: Option<Seq>,
+}
+
+/// Each pipeline, with the positions of its shards.
+pub(super) struct Progress(pub Vec<(Stored, Vec<Position>)>);
+
+impl Progress {
+    pub async fn load(session: &mut Session) -> Result<Self> {
+        let mut all = Vec::new();
+        for pipeline in pipelines::all(session).await? {
+            let positions = tracks::shards(session, &pipeline.name)
+                .await?
+                .into_iter()
+                .map(|track| track.position)
+                .collect();
+            all.push((pipeline, positions));
+        }
+        Ok(Self(all))
+    }
+}
+
+pub(super) fn is_past(shards: &[Position], event: &Event) -> bool {
+    !shards.is_empty() && shards[shard_of(event.lane, shards.len())].is_past(event.seq, event.lane)
+}
+
+impl Admin {
+    /// Up to `limit` events numbered below `before`, looking through at most about `reach` numbers.
+    pub async fn events(
+        &self,
+        selection: &Selection,
+        before: Seq,
+        limit: usize,
+        reach: i64,
+    ) -> Result<Listing> {
+        let session = &mut self.store.session().await?;
+        let mut scan = Scan::new(session, selection, (1, before - 1), true).await?;
+        let mut found = Vec::new();
+        while found.len() < limit
+            && scan.progress().0 < reach
+            && let Some(events) = scan.next(session).await?
+        {
+            found.extend(events);
+            self.report("searching", scan.progress().0, scan.progress().1);
+        }
+        let next_before = found
+            .get(limit)
+            .map(|event| event.seq)
+            .or((!scan.is_done()).then_some(scan.left.1))
+            .map(|seq| seq + 1);
+        let progress = Progress::load(session).await?;
+        let mut events = Vec::new();
+        for event in found.into_iter().take(limit) {
+            events.push(summarise(session, &progress, event).await?);
+        }
+        Ok(Listing { events, next_before })
+    }
+
+    pub async fn event(&self, event_id: &str) -> Result<EventReport> {
+        let session = &mut self.store.session().await?;
+        let seq = locate(session, event_id).await?;
+        let row = events::get(session, seq, Detail::Sendable).await?.ok_or_else(|| missing(event_id))?;
+        let progress = Progress::load(session).await?;
+        Ok(EventReport {
+            summary: summarise(session, &progress, Event::from_row(row.clone())).await?,
+            content: Version::of(row),
+        })
+    }
+}
+
+/// The number of the event with this id. `seq:N` names one by its number.
+pub(super) async fn locate(session: &mut Session, event_id: &str) -> Result<Seq> {
+    let found = events::find(session, event_id).await?.map(|event| event.seq);
+    found.or_else(|| event_id.strip_prefix("seq:")?.parse().ok()).ok_or_else(|| missing(event_id))
+}
+
+fn missing(event_id: &str) -> Error {
+    Error::not_found(format!(
+        "there is no event {event_id}; it was never committed, or clean-up has removed it"
+    ))
+}
+
+async fn summarise(session: &mut Session, progress: &Progress, event: Event) -> Result<EventSummary> {
+    let mut pipelines = Vec::new();
+    for (pipeline, shards) in &progress.0 {
+        pipelines.push(delivery(session, pipeline, shards, &event).await?);
+    }
+    let Event {
+        event_id,
+        seq,
+        event_type,
+        event_version,
+        aggregate_type,
+        aggregate_id,
+        aggregate_version,
+        created_at,
+        occurred_at,
+        erased,
+        ..
+    } = event;
+    Ok(EventSummary {
+        event_id,
+        seq,
+        event_type,
+        event_version,
+        aggregate_type,
+        aggregate_id,
+        aggregate_version,
+        created_at,
+        occurred_at,
+        erased,
+        pipelines,
+    })
+}
+
+async fn delivery(
+    session: &mut Session,
+    pipeline: &Stored,
+    shards: &[Position],
+    event: &Event,
+) -> Result<Delivery> {
+    let (name, seq) = (&pipeline.name, event.seq);
+    let held = quarantine::of_event(session, name, seq).await?.into_iter().find(|held| held.replay.is_none());
+    let outcome = held::outcomes(session, name, (seq, seq)).await?.remove(&seq);
+    let (state, settled_at) = match (held.as_ref().map(|held| held.state.as_str()), outcome) {
+        _ if event.erased => (State::Erased, None),
+        (Some("quarantined"), _) => (State::Quarantined, None),
+        (Some("retrying"), _) => (State::Retrying, None),
+        (Some(_), _) => (State::Waiting, None),
+        (None, Some((skipped, at))) => (if skipped { State::Skipped } else { State::Delivered }, Some(at)),
+        _ if !pipeline.filter.matches(event) => (State::NotMatched, None),
+        _ if !is_past(shards, event) => (State::Pending, None),
+        _ if seq <= pipeline.start_seq => (State::BeforeStart, None),
+        _ => (State::Delivered, history::passed_at(session, name, seq).await?),
+    };
+    Ok(Delivery { name: name.clone(), state, settled_at, held })
+}

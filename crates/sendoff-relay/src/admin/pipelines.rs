@@ -1,0 +1,71 @@
+//! Changing a pipeline. A running relay follows within a second.
+
+use super::Admin;
+use crate::store::Session;
+use crate::tables::meta;
+use crate::tables::pipelines::{self, Stored};
+use crate::{Result, Sink, Start};
+
+impl Admin {
+    /// The name of this pipeline if it exists, or of the only one.
+    pub async fn pipeline_name(&self, pipeline: Option<&str>) -> Result<String> {
+        Ok(pipelines::get(&mut self.store.session().await?, pipeline).await?.name)
+    }
+
+    pub async fn set_paused(&self, pipeline: &str, paused: bool) -> Result<()> {
+        let (mut session, stored) = self.lock(pipeline).await?;
+        pipelines::save(&mut session, &Stored { paused, ..stored }).await?;
+        self.finish(session, if paused { "pause" } else { "resume" }, pipeline, "").await
+    }
+
+    /// From now on, only relays that were given this sink run the pipeline.
+    pub async fn set_sink(&self, pipeline: &str, sink: &dyn Sink) -> Result<()> {
+        let (mut session, stored) = self.lock(pipeline).await?;
+        let detail = format!("from {} to {}", stored.sink, sink.name());
+        pipelines::save(&mut session, &Stored { sink: sink.name(), ..stored }).await?;
+        self.finish(session, "set sink", pipeline, &detail).await
+    }
+
+    pub async fn reshard(&self, pipeline: &str, shards: usize) -> Result<()> {
+        let (mut session, mut stored) = self.lock(pipeline).await?;
+        let detail = format!("from {} to {shards}", stored.shards);
+        pipelines::reshard(&mut session, &mut stored, shards).await?;
+        self.finish(session, "reshard", pipeline, &detail).await
+    }
+
+    /// Forgets the pipeline's position, held events, edits, skips and replays.
+    pub async fn reset(&self, pipeline: &str, start: Start) -> Result<()> {
+        let (mut session, mut stored) = self.lock(pipeline).await?;
+        if start == Start::Now {
+            self.require_reason()?;
+        }
+        pipelines::restart(&mut session, &mut stored, start).await?;
+        self.finish(session, "reset", pipeline, if start == Start::Now { "to now" } else { "to earliest" })
+            .await
+    }
+
+    /// What it still owes is never delivered, and no longer holds back clean-up.
+    pub async fn remove(&self, pipeline: &str) -> Result<()> {
+        let (mut session, stored) = self.lock(pipeline).await?;
+        pipelines::remove(&mut session, pipeline).await?;
+        self.finish(session, "remove", pipeline, &format!("it delivered to {}", stored.sink)).await
+    }
+
+    pub(super) async fn lock(&self, pipeline: &str) -> Result<(Session, Stored)> {
+        let mut session = self.store.transaction().await?;
+        meta::lock(&mut session).await?;
+        let stored = pipelines::get(&mut session, Some(pipeline)).await?;
+        Ok((session, stored))
+    }
+
+    pub(super) async fn finish(
+        &self,
+        mut session: Session,
+        action: &str,
+        pipeline: &str,
+        detail: &str,
+    ) -> Result<()> {
+        self.actor.record(&mut session, action, Some(pipeline), detail).await?;
+        session.commit().await
+    }
+}

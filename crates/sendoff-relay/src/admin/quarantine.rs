@@ -1,0 +1,319 @@
+//! Seeing, retrying, repairing and skipping held events.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use sendoff_core::{Lane, Seq};
+use serde::Serialize;
+
+use super::backlog::MAX_COUNT;
+use super::{Admin, Edit};
+use crate::event::{COLUMNS, parse_headers};
+use crate::store::{Row, Session, Value, list, params};
+use crate::tables::events::{self, Detail};
+use crate::tables::tracks::{self, TrackId};
+use crate::tables::{edits, held, pipelines};
+use crate::{Error, Event, MAX_PAYLOAD_BYTES, Payload, Result};
+
+const RETRY_BATCH: usize = 5000;
+
+/// Failed events, less those whose failure was put down to an outage.
+const BLAMED: &str = "state <> 'waiting' AND attempts > 0";
+
+#[derive(Debug, Serialize)]
+pub struct HeldEvent {
+    /// `seq:N` if the row has been deleted by hand.
+    pub event_id: String,
+    pub seq: Seq,
+    pub pipeline: String,
+    /// The replay that holds it, if not the pipeline itself.
+    pub replay: Option<i64>,
+    pub event_type: Option<String>,
+    pub aggregate_type: Option<String>,
+    pub aggregate_id: Option<String>,
+    /// `quarantined`, `retrying` or `waiting`.
+    pub state: String,
+    pub attempts: u32,
+    pub error: Option<String>,
+    pub first_failed_at: Option<Timestamp>,
+    /// None if it waits for an operator or for an earlier event.
+    pub next_try: Option<Timestamp>,
+    /// How many events wait behind it, counted up to 200,000.
+    pub waiting: u64,
+    /// The id of the event at the front of its aggregate, if that is another.
+    pub waiting_behind: Option<String>,
+    #[serde(skip)]
+    lane: Lane,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HeldReport {
+    #[serde(flatten)]
+    pub held: HeldEvent,
+    /// What the pipeline would send.
+    #[serde(flatten)]
+    pub current: Option<Version>,
+    /// What was written, if it has been edited.
+    pub original: Option<Version>,
+}
+
+/// The parts of an event that can be edited.
+#[derive(Debug, Serialize)]
+pub struct Version {
+    pub topic: String,
+    /// As stored, which may not be valid JSON.
+    pub headers: Option<String>,
+    pub payload: Option<String>,
+    pub payload_base64: Option<String>,
+}
+
+impl Version {
+    pub(super) fn of(row: Row) -> Self {
+        let headers =
+            COLUMNS.iter().zip(&row).find(|(name, value)| **name == "headers" && **value != Value::Null);
+        let headers = headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into());
+        let event = Event::from_row(row);
+        let (payload, payload_base64) = match event.payload {
+            _ if event.erased => (None, None),
+            Payload::Text(text) => (Some(text), None),
+            Payload::Bytes(bytes) => (None, Some(BASE64_STANDARD.encode(bytes))),
+        };
+        Self { topic: event.topic, headers, payload, payload_base64 }
+    }
+}
+
+impl HeldEvent {
+    fn track(&self) -> TrackId {
+        TrackId { pipeline: self.pipeline.clone(), replay: self.replay.unwrap_or(0), shard: 0 }
+    }
+}
+
+impl Admin {
+    /// Failed events with a `seq` above `after`, oldest first; with `all`, every held event.
+    pub async fn held(
+        &self,
+        pipeline: Option<&str>,
+        all: bool,
+        after: Seq,
+        limit: usize,
+    ) -> Result<Vec<HeldEvent>> {
+        let session = &mut self.store.session().await?;
+        let condition = format!("seq > {after} AND {}", if all { "true" } else { BLAMED });
+        let mut found = Vec::new();
+        for name in names(session, pipeline).await? {
+            found.extend(select(session, &name, &condition, limit).await?);
+        }
+        found.sort_by_key(|held| held.seq);
+        // A page never ends between two holds of one event, since the next begins after its number.
+        let last = limit.checked_sub(1).and_then(|index| found.get(index)).map_or(Seq::MAX, |held| held.seq);
+        found.retain(|held| held.seq <= last);
+        Ok(found)
+    }
+
+    /// An event as each pipeline that holds it has it.
+    pub async fn show_held(&self, pipeline: Option<&str>, event_id: &str) -> Result<Vec<HeldReport>> {
+        let session = &mut self.store.session().await?;
+        let mut reports = Vec::new();
+        for held in require(find(session, pipeline, event_id).await?, event_id)? {
+            let mut row = events::get(session, held.seq, Detail::Sendable).await?;
+            let edit = edits::load(session, &held.pipeline, &[held.seq]).await?.remove(&held.seq);
+            let original = row.clone().filter(|_| edit.is_some()).map(Version::of);
+            row.iter_mut().zip(edit).for_each(|(row, edit)| edit.apply(row));
+            reports.push(HeldReport { held, current: row.map(Version::of), original });
+        }
+        Ok(reports)
+    }
+
+    /// Makes a failed event due now, wherever it is held. Returns its holds, which may be none.
+    pub async fn retry(&self, pipeline: Option<&str>, event_id: &str) -> Result<Vec<HeldEvent>> {
+        let session = &mut self.store.session().await?;
+        let holds = find(session, pipeline, event_id).await?;
+        for held in holds.iter().filter(|held| held.state != "waiting") {
+            self.make_due(session, &held.pipeline, &[held.seq], &format!("event {}", held.event_id)).await?;
+        }
+        Ok(holds)
+    }
+
+    /// How many events [`retry_all`](Self::retry_all) would retry.
+    pub async fn count_failed(&self, pipeline: Option<&str>) -> Result<u64> {
+        self.each_failed(pipeline, false).await
+    }
+
+    pub async fn retry_all(&self, pipeline: Option<&str>) -> Result<u64> {
+        self.each_failed(pipeline, true).await
+    }
+
+    async fn each_failed(&self, pipeline: Option<&str>, retry: bool) -> Result<u64> {
+        let session = &mut self.store.session().await?;
+        let (mut count, last) = (0, events::last(session).await?);
+        for name in names(session, pipeline).await? {
+            let sql = "SELECT seq FROM @sendoff_held WHERE pipeline = $1 AND seq > $2 AND state <> 'waiting' ORDER BY seq LIMIT $3";
+            let mut after = 0;
+            while let seqs @ [.., end] =
+                &session.column::<Seq>(sql, params![&name, after, RETRY_BATCH]).await?[..]
+            {
+                if retry {
+                    self.make_due(
+                        session,
+                        &name,
+                        seqs,
+                        &format!("{} events, seq {} to {end}", seqs.len(), seqs[0]),
+                    )
+                    .await?;
+                }
+                (count, after) = (count + seqs.len() as u64, *end);
+                self.report(if retry { "retrying" } else { "counting" }, after, last);
+            }
+        }
+        Ok(count)
+    }
+
+    async fn make_due(
+        &self,
+        session: &mut Session,
+        pipeline: &str,
+        seqs: &[Seq],
+        detail: &str,
+    ) -> Result<()> {
+        session.begin().await?;
+        tracks::interrupt(session, pipeline).await?;
+        let sql = format!(
+            "UPDATE @sendoff_held SET state = 'retrying', next_try = {{now}} WHERE pipeline = $1 AND seq IN ({}) AND state <> 'waiting'",
+            list(seqs.iter().copied())
+        );
+        session.execute(&sql, params![pipeline]).await?;
+        self.actor.record(session, "retry", Some(pipeline), detail).await?;
+        session.commit().await
+    }
+
+    /// Repairs a held event for one pipeline. Returns that pipeline's name.
+    pub async fn edit(&self, pipeline: Option<&str>, event_id: &str, edit: Edit) -> Result<String> {
+        if let Some(Err(problem)) = edit.headers.as_deref().map(parse_headers) {
+            return Err(Error::invalid(format!("the text of the headers {problem}")));
+        }
+        if edit.payload.as_ref().is_some_and(|payload| payload.len() > MAX_PAYLOAD_BYTES) {
+            return Err(Error::invalid("the payload is over the limit of 32 MiB"));
+        }
+        if edit.topic.as_deref() == Some("") {
+            return Err(Error::invalid("the topic is empty"));
+        }
+        let parts = [
+            ("topic", edit.topic.is_some()),
+            ("headers", edit.headers.is_some()),
+            ("payload", edit.payload.is_some()),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|part| part.1).map(|part| part.0).collect();
+        let session = &mut self.store.session().await?;
+        let held = lock_in_one_pipeline(session, pipeline, event_id).await?.swap_remove(0);
+        edits::save(session, &held.pipeline, held.seq, edit).await?;
+        let detail = format!("{} of event {}", parts.join(", "), held.event_id);
+        self.actor.record(session, "edit", Some(&held.pipeline), &detail).await?;
+        session.commit().await.map(|()| held.pipeline)
+    }
+
+    /// Gives up on a held event in one pipeline, which lets those behind it go.
+    pub async fn skip(&self, pipeline: Option<&str>, event_id: &str) -> Result<HeldEvent> {
+        self.require_reason()?;
+        let session = &mut self.store.session().await?;
+        let mut holds = lock_in_one_pipeline(session, pipeline, event_id).await?;
+        for held in &holds {
+            held::release(session, &held.track(), &[(held.seq, held.lane)], true).await?;
+        }
+        let held = holds.swap_remove(0);
+        self.actor.record(session, "skip", Some(&held.pipeline), &format!("event {}", held.event_id)).await?;
+        session.commit().await.map(|()| held)
+    }
+}
+
+async fn names(session: &mut Session, pipeline: Option<&str>) -> Result<Vec<String>> {
+    Ok(match pipeline {
+        Some(_) => vec![pipelines::get(session, pipeline).await?.name],
+        None => pipelines::all(session).await?.into_iter().map(|pipeline| pipeline.name).collect(),
+    })
+}
+
+fn require(holds: Vec<HeldEvent>, event_id: &str) -> Result<Vec<HeldEvent>> {
+    if holds.is_empty() {
+        return Err(Error::not_found(format!(
+            "event {event_id} is not held; `sendoff events show` tells what became of it"
+        )));
+    }
+    Ok(holds)
+}
+
+/// Begins a transaction in which the event stays held.
+async fn lock_in_one_pipeline(
+    session: &mut Session,
+    pipeline: Option<&str>,
+    event_id: &str,
+) -> Result<Vec<HeldEvent>> {
+    let mut names: Vec<_> = require(find(session, pipeline, event_id).await?, event_id)?
+        .into_iter()
+        .map(|held| held.pipeline)
+        .collect();
+    names.dedup();
+    if names.len() > 1 {
+        return Err(Error::invalid(format!(
+            "several pipelines hold event {event_id}; name one with --pipeline: {}",
+            names.join(", ")
+        )));
+    }
+    session.begin().await?;
+    tracks::interrupt(session, &names[0]).await?;
+    require(find(session, Some(&names[0]), event_id).await?, event_id)
+}
+
+async fn find(session: &mut Session, pipeline: Option<&str>, event_id: &str) -> Result<Vec<HeldEvent>> {
+    let seq = super::events::locate(session, event_id).await?;
+    let mut holds = Vec::new();
+    for name in names(session, pipeline).await? {
+        holds.extend(of_event(session, &name, seq).await?);
+    }
+    Ok(holds)
+}
+
+/// The pipeline's own hold comes before those of replays.
+pub(super) async fn of_event(session: &mut Session, pipeline: &str, seq: Seq) -> Result<Vec<HeldEvent>> {
+    let mut holds = select(session, pipeline, &format!("seq = {seq}"), 100).await?;
+    holds.sort_by_key(|held| held.replay);
+    Ok(holds)
+}
+
+async fn select(
+    session: &mut Session,
+    pipeline: &str,
+    condition: &str,
+    limit: usize,
+) -> Result<Vec<HeldEvent>> {
+    let lane = "FROM @sendoff_held WHERE pipeline = $1 AND replay = h.replay AND lane = h.lane";
+    let sql = format!(
+        "SELECT seq, lane, replay, state, attempts, error, failed_at, next_try, (SELECT seq {lane} ORDER BY place LIMIT 1),
+             (SELECT count(*) FROM (SELECT 1 {lane} AND place > h.place LIMIT {MAX_COUNT}) AS behind)
+         FROM (SELECT * FROM @sendoff_held WHERE pipeline = $1 AND {condition} ORDER BY seq LIMIT $2) AS h"
+    );
+    let rows: Vec<(Seq, _, i64, _, _, _, _, _, Seq, _)> = session.all(&sql, params![pipeline, limit]).await?;
+    let mentioned = events::numbers(rows.iter().flat_map(|row| [row.0, row.8]));
+    let found = events::fetch(session, mentioned, 2 * rows.len(), usize::MAX, Detail::Metadata).await?;
+    let found: std::collections::HashMap<_, _> =
+        found.rows.into_iter().map(Event::from_row).map(|event| (event.seq, event)).collect();
+    let id_of = |seq| found.get(&seq).map_or(format!("seq:{seq}"), |event| event.event_id.clone());
+    let held =
+        |(seq, lane, replay, state, attempts, error, first_failed_at, next_try, front, waiting)| HeldEvent {
+            event_id: id_of(seq),
+            pipeline: pipeline.into(),
+            replay: (replay != 0).then_some(replay),
+            event_type: found.get(&seq).map(|event| event.event_type.clone()),
+            aggregate_type: found.get(&seq).and_then(|event| event.aggregate_type.clone()),
+            aggregate_id: found.get(&seq).and_then(|event| event.aggregate_id.clone()),
+            waiting_behind: (front != seq).then(|| id_of(front)),
+            seq,
+            lane,
+            state,
+            attempts,
+            error,
+            first_failed_at,
+            next_try,
+            waiting,
+        };
+    Ok(rows.into_iter().map(held).collect())
+}

@@ -1,0 +1,218 @@
+//! Is anything late, and why?
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Admin;
+use super::backlog::Backlog;
+use super::replay::Plan;
+use crate::store::{Session, json};
+use crate::tables::events::{self, Detail};
+use crate::tables::pipelines::{self, Stored};
+use crate::tables::tracks::{self, Track};
+use crate::tables::{meta, relays};
+use crate::{Event, Filter, Result};
+
+/// So many of the newest events are checked against the filters.
+const UNMATCHED_SAMPLE: i64 = 5000;
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub pipelines: Vec<PipelineStatus>,
+    pub source: String,
+    pub relays: Vec<String>,
+    /// Of the newest 5,000 events, those that no pipeline takes.
+    pub unmatched: u64,
+    /// Some of their types.
+    pub unmatched_types: Vec<String>,
+    pub cleanup: Cleanup,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PipelineStatus {
+    pub name: String,
+    pub sink: String,
+    pub paused: bool,
+    /// All that is owed, held events included.
+    pub pending: u64,
+    pub pending_is_estimate: bool,
+    /// 0 when nothing is pending.
+    pub oldest_pending_seconds: f64,
+    pub quarantined: u64,
+    pub retrying: u64,
+    /// Held behind another event of their aggregate.
+    pub waiting: u64,
+    pub delivered: i64,
+    /// What holds back the pipeline as a whole.
+    pub trouble: Option<String>,
+    pub shards: Vec<ShardStatus>,
+    pub replays: Vec<ReplayStatus>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ShardStatus {
+    pub shard: usize,
+    pub owner: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReplayStatus {
+    pub id: i64,
+    pub delivered: i64,
+    /// None while it is still restoring events from the archive.
+    pub total: Option<u64>,
+    pub owner: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cleanup {
+    pub retention: String,
+    pub retention_seconds: Option<u64>,
+    pub archive: Option<String>,
+    pub blocked_by: Vec<String>,
+}
+
+impl Admin {
+    pub async fn status(&self) -> Result<Status> {
+        let session = &mut self.store.session().await?;
+        let meta = meta::load(session).await?;
+        let (stored, tracks) = (pipelines::all(session).await?, tracks::all(session).await?);
+        let last = events::last(session).await?;
+        let retention = meta.retention.duration();
+        let (mut pipelines, mut blocked_by) = (Vec::new(), Vec::new());
+        for pipeline in &stored {
+            let tracks: Vec<_> = tracks.iter().filter(|track| track.id.pipeline == pipeline.name).collect();
+            let status = pipeline_status(session, pipeline, &tracks, last, meta.now).await?;
+            blocked_by
+                .extend(retention.map(|kept| status.blocks_cleanup(kept.as_secs_f64())).unwrap_or_default());
+            pipelines.push(status);
+        }
+        if stored.is_empty() {
+            blocked_by.push("there is no pipeline yet".into());
+        }
+        if let Some(kept) = retention {
+            blocked_by.extend(open_transactions(session, &tracks, meta.now - kept).await?);
+        }
+        let unmatched = unmatched(session, &stored, last).await?;
+        let types = std::collections::BTreeSet::from_iter(unmatched.iter().map(|event| &event.event_type));
+        Ok(Status {
+            pipelines,
+            source: meta.source,
+            relays: relays::survey(session).await?.relays.into_iter().map(|relay| relay.0).collect(),
+            unmatched: unmatched.len() as u64,
+            unmatched_types: types.into_iter().take(5).cloned().collect(),
+            cleanup: Cleanup {
+                retention: meta.retention.to_string(),
+                retention_seconds: retention.map(|kept| kept.as_secs()),
+                archive: meta.archive,
+                blocked_by,
+            },
+        })
+    }
+}
+
+async fn pipeline_status(
+    session: &mut Session,
+    pipeline: &Stored,
+    tracks: &[&Track],
+    last: i64,
+    now: Timestamp,
+) -> Result<PipelineStatus> {
+    let (shards, replays): (Vec<&Track>, Vec<&Track>) = tracks.iter().partition(|track| track.id.replay == 0);
+    let backlog = Backlog::measure(
+        session,
+        pipeline,
+        &shards.iter().map(|track| &track.position).collect::<Vec<_>>(),
+        last,
+    )
+    .await?;
+    let replay = |track: &Track| {
+        let total = track.plan.as_deref().map(json::read::<Plan>).transpose()?.map(|plan| plan.total);
+        Ok(ReplayStatus {
+            id: track.id.replay,
+            delivered: track.delivered,
+            total,
+            owner: track.owner.clone(),
+        })
+    };
+    let mut trouble = tracks.iter().find_map(|track| track.trouble.clone());
+    for shard in shards.iter().filter(|shard| shard.owner.is_none()) {
+        trouble =
+            events::verify(session, &shard.position).await.err().map(|error| error.to_string()).or(trouble);
+    }
+    Ok(PipelineStatus {
+        name: pipeline.name.clone(),
+        sink: pipeline.sink.clone(),
+        paused: pipeline.paused,
+        pending: backlog.pending(),
+        pending_is_estimate: backlog.is_estimate,
+        oldest_pending_seconds: backlog
+            .oldest
+            .map_or(0.0, |oldest| now.duration_since(oldest).as_millis().max(0) as f64 / 1000.0),
+        quarantined: backlog.quarantined,
+        retrying: backlog.retrying,
+        waiting: backlog.held.saturating_sub(backlog.quarantined + backlog.retrying),
+        delivered: shards.iter().map(|track| track.delivered).sum(),
+        trouble,
+        shards: shards
+            .iter()
+            .map(|track| ShardStatus { shard: track.id.shard, owner: track.owner.clone() })
+            .collect(),
+        replays: replays.into_iter().map(replay).collect::<Result<_>>()?,
+    })
+}
+
+impl PipelineStatus {
+    fn blocks_cleanup(&self, retention_seconds: f64) -> Vec<String> {
+        let (name, held) = (&self.name, self.quarantined + self.retrying + self.waiting);
+        let why = match () {
+            () if self.pending <= held => None,
+            () if self.paused => Some("is paused"),
+            () if self.shards.iter().any(|shard| shard.owner.is_none()) => Some("has no relay"),
+            () if self.trouble.is_some() => Some("is in trouble"),
+            () => (self.oldest_pending_seconds > retention_seconds).then_some("is behind"),
+        };
+        let behind = why.map(|why| format!("pipeline {name} {why}, and owes {} events", self.pending));
+        let holds = (held > 0).then(|| format!("pipeline {name} holds {held} events, which are kept"));
+        let replays = self
+            .replays
+            .iter()
+            .map(|replay| format!("replay {} of pipeline {name} is not finished", replay.id));
+        behind.into_iter().chain(holds).chain(replays).collect()
+    }
+}
+
+/// Names the writers that may still fill a gap below events that are otherwise old enough to go.
+async fn open_transactions(
+    session: &mut Session,
+    tracks: &[Track],
+    cutoff: Timestamp,
+) -> Result<Option<String>> {
+    let gaps =
+        tracks.iter().filter(|track| track.id.replay == 0).filter_map(|track| track.position.open.first());
+    let Some(gap) = gaps.min() else { return Ok(None) };
+    let next =
+        events::fetch(session, [(gap, i64::MAX)].into_iter().collect(), 1, usize::MAX, Detail::Metadata)
+            .await?
+            .rows
+            .pop();
+    if next.map(Event::from_row).is_none_or(|next| next.seq == gap || next.created_at > cutoff) {
+        return Ok(None);
+    }
+    let names: Vec<_> =
+        events::holders(session).await?.into_iter().take(5).map(|holder| holder.name).collect();
+    Ok((!names.is_empty())
+        .then(|| format!("an open transaction may still commit event number {gap}: {}", names.join(", "))))
+}
+
+async fn unmatched(session: &mut Session, pipelines: &[Stored], last: i64) -> Result<Vec<Event>> {
+    if pipelines.iter().any(|pipeline| pipeline.filter == Filter::default()) {
+        return Ok(Vec::new());
+    }
+    let newest = [((last - UNMATCHED_SAMPLE + 1).max(1), last)].into_iter().collect();
+    let rows =
+        events::fetch(session, newest, UNMATCHED_SAMPLE as usize, 16 << 20, Detail::Metadata).await?.rows;
+    let is_unmatched =
+        |event: &Event| !event.erased && !pipelines.iter().any(|pipeline| pipeline.filter.matches(event));
+    Ok(rows.into_iter().map(Event::from_row).filter(is_unmatched).collect())
+}

@@ -1,0 +1,326 @@
+//! A row of the outbox table, with its defaults filled in.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sendoff_core::{Lane, Seq};
+use uuid::Uuid;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::store::{Row, Value};
+
+pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+pub const MAX_HEADERS_BYTES: usize = 1 << 20;
+
+/// The columns of an event's [`Row`], in order.
+pub(crate) const COLUMNS: [&str; 15] = [
+    "seq",
+    "created_at",
+    "event_type",
+    "event_id",
+    "aggregate_type",
+    "aggregate_id",
+    "aggregate_version",
+    "topic",
+    "event_version",
+    "content_type",
+    "occurred_at",
+    "erased_at",
+    "headers",
+    "payload",
+    "payload_bytes",
+];
+
+/// The low bits of a derived id hold the row's number, so that the row can be found by it.
+const SEQ_BITS: u32 = 44;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    pub seq: Seq,
+    pub event_id: String,
+    pub event_type: String,
+    pub event_version: i64,
+    pub aggregate_type: Option<String>,
+    pub aggregate_id: Option<String>,
+    pub aggregate_version: Option<i64>,
+    pub topic: String,
+    pub headers: BTreeMap<String, String>,
+    pub payload: Payload,
+    pub created_at: Timestamp,
+    pub occurred_at: Timestamp,
+    /// Equal for the events of one aggregate.
+    pub lane: Lane,
+    pub erased: bool,
+    /// Why the row cannot be sent as it is.
+    pub defect: Option<String>,
+    content_type: Option<String>,
+    unreadable_headers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Payload {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Payload {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+impl Event {
+    /// Never fails: a row that makes no sense must still be held, shown and repaired.
+    pub(crate) fn from_row(row: Row) -> Self {
+        let mut row = Fields { values: row.into_iter(), index: 0, defect: None, complained_of: 0 };
+        let seq = row.int().unwrap_or_default();
+        let created_at = row.time().unwrap_or_default();
+        let event_type = row.text().unwrap_or_else(|| row.complain("is empty"));
+        let event_id = row.text();
+        let (aggregate_type, aggregate_id) = (row.text(), row.text());
+        let scope = xxh3_64(aggregate_type.as_deref().unwrap_or_default().as_bytes());
+        let lane = aggregate_id
+            .as_ref()
+            .map_or(xxh3_64(&seq.to_le_bytes()), |id| xxh3_64_with_seed(id.as_bytes(), scope));
+        Self {
+            aggregate_version: row.int(),
+            topic: row.text().or_else(|| aggregate_type.clone()).unwrap_or_else(|| "events".into()),
+            event_version: row.int().unwrap_or(1),
+            content_type: row.text(),
+            occurred_at: row.time().unwrap_or(created_at),
+            erased: row.next() != Value::Null,
+            headers: row.headers(),
+            unreadable_headers: row.complained_of == row.index,
+            payload: row.payload(),
+            event_id: event_id.unwrap_or_else(|| derive_id(seq, created_at, lane)),
+            lane: (lane >> 1) as Lane,
+            defect: row.defect,
+            seq,
+            created_at,
+            event_type,
+            aggregate_type,
+            aggregate_id,
+        }
+    }
+
+    pub fn content_type(&self) -> &str {
+        self.content_type.as_deref().unwrap_or(match self.payload {
+            Payload::Text(_) => "application/json",
+            Payload::Bytes(_) => "application/octet-stream",
+        })
+    }
+
+    pub(crate) fn has_unreadable_headers(&self) -> bool {
+        self.unreadable_headers
+    }
+
+    /// About how many bytes it takes, in memory or on the wire.
+    pub fn size(&self) -> usize {
+        let texts = [&self.event_id, &self.event_type, &self.topic].into_iter();
+        let texts =
+            texts.chain([&self.aggregate_type, &self.aggregate_id, &self.content_type].into_iter().flatten());
+        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len() + 64);
+        size_of::<Self>()
+            + self.payload.as_bytes().len()
+            + texts.map(String::len).chain(headers).sum::<usize>()
+    }
+}
+
+/// The version 7 UUID of a row whose writer sent NULL or `''`, which bypasses the column's default.
+fn derive_id(seq: Seq, created_at: Timestamp, salt: u64) -> String {
+    let tail = (salt << SEQ_BITS) | (seq as u64 & ((1 << SEQ_BITS) - 1));
+    let mut bytes = [0; 10];
+    bytes[..2].copy_from_slice(&(created_at.subsec_microsecond() as u16 % 1000).to_be_bytes());
+    bytes[2..].copy_from_slice(&tail.to_be_bytes());
+    uuid::Builder::from_unix_timestamp_millis(created_at.as_millisecond() as u64, &bytes)
+        .into_uuid()
+        .to_string()
+}
+
+/// The row that this id was derived from, if it was derived at all.
+pub(crate) fn seq_in_id(event_id: &str) -> Option<Seq> {
+    Some((Uuid::try_parse(event_id).ok()?.as_u128() & ((1 << SEQ_BITS) - 1)) as Seq)
+}
+
+pub(crate) fn parse_headers(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
+    if text.len() > MAX_HEADERS_BYTES {
+        return Err("is over the limit of 1 MiB");
+    }
+    // A null, whole or as a value, is how many writers leave something out.
+    let parsed: Option<BTreeMap<String, Option<String>>> =
+        serde_json::from_str(text).map_err(|_| "is not a JSON object of strings")?;
+    Ok(parsed.into_iter().flatten().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+/// Reads a row from left to right, and remembers the first thing wrong with it.
+struct Fields {
+    values: std::vec::IntoIter<Value>,
+    index: usize,
+    defect: Option<String>,
+    complained_of: usize,
+}
+
+impl Fields {
+    fn next(&mut self) -> Value {
+        self.index += 1;
+        self.values.next().unwrap_or_default()
+    }
+
+    fn complain<T: Default>(&mut self, problem: &str) -> T {
+        self.complained_of = self.index;
+        self.defect.get_or_insert_with(|| format!("the column {} {problem}", COLUMNS[self.index - 1]));
+        T::default()
+    }
+
+    fn text(&mut self) -> Option<String> {
+        let text = match self.next() {
+            Value::Text(text) => text,
+            Value::Bytes(bytes) => String::from_utf8(bytes).unwrap_or_else(|error| {
+                self.complain::<()>("is not UTF-8 text");
+                String::from_utf8_lossy(error.as_bytes()).into()
+            }),
+            _ => return None,
+        };
+        (!text.is_empty()).then_some(text)
+    }
+
+    fn int(&mut self) -> Option<i64> {
+        match self.next() {
+            Value::Int(number) => Some(number),
+            other if other.as_bytes().is_empty() => None,
+            _ => self.complain("is not a whole number"),
+        }
+    }
+
+    fn time(&mut self) -> Option<Timestamp> {
+        let time = match self.next() {
+            Value::Int(micros) => Timestamp::from_microsecond(micros).ok(),
+            other if other.as_bytes().is_empty() => return None,
+            other => str::from_utf8(other.as_bytes()).ok().and_then(parse_time),
+        };
+        time.or_else(|| self.complain("is not a time between the years -9999 and 9999"))
+    }
+
+    fn headers(&mut self) -> BTreeMap<String, String> {
+        let Some(text) = self.text() else { return BTreeMap::new() };
+        parse_headers(&text).unwrap_or_else(|problem| self.complain(problem))
+    }
+
+    /// Both are NULL only where the read withheld one for its size, or was not asked for them.
+    fn payload(&mut self) -> Payload {
+        let text = self.next();
+        let has_text = !text.as_bytes().is_empty();
+        match (text, self.next()) {
+            (Value::Null, Value::Null) => {
+                self.defect.get_or_insert_with(|| "the payload is over the limit of 32 MiB".into());
+                Payload::Bytes(Vec::new())
+            }
+            (text, bytes) if has_text && !bytes.as_bytes().is_empty() => {
+                self.complain::<()>("is set as well as payload; only one can be sent");
+                Payload::Bytes(text.as_bytes().into())
+            }
+            (Value::Text(text), bytes) if bytes.as_bytes().is_empty() => Payload::Text(text),
+            (Value::Bytes(bytes), _) if has_text => String::from_utf8(bytes)
+                .map_or_else(|error| Payload::Bytes(error.into_bytes()), Payload::Text),
+            (_, Value::Bytes(bytes)) => Payload::Bytes(bytes),
+            (_, other) => Payload::Bytes(other.as_bytes().into()),
+        }
+    }
+}
+
+/// The forms in which drivers write a time to SQLite. Without an offset it is UTC, as in SQLite itself.
+fn parse_time(text: &str) -> Option<Timestamp> {
+    if let Ok(number) = text.parse::<i64>() {
+        // As seconds, anything this large would lie thousands of years ahead.
+        return if number < 100_000_000_000 {
+            Timestamp::from_second(number)
+        } else {
+            Timestamp::from_millisecond(number)
+        }
+        .ok();
+    }
+    let zoneless =
+        || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
+    text.replacen(" +", "+", 1).replacen(" -", "-", 1).parse().or_else(|_| zoneless()).ok()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub fn event(columns: &[(&str, Value)]) -> Event {
+        let usual = [
+            ("seq", 7i64.into()),
+            ("created_at", 1_700_000_000_123_456i64.into()),
+            ("event_type", "paid".into()),
+        ];
+        let value = |name| {
+            columns.iter().chain(&usual).find(|column| column.0 == name).map(|column| column.1.clone())
+        };
+        Event::from_row(COLUMNS.map(|name| value(name).unwrap_or_default()).into())
+    }
+
+    #[test]
+    fn null_and_empty_both_mean_omitted() {
+        let omitted = event(&[("payload", "{}".into())]);
+        let mut blank: Vec<_> =
+            COLUMNS[3..11].iter().chain(&["headers"]).map(|name| (*name, "".into())).collect();
+        blank.extend([("payload", "{}".into()), ("payload_bytes", Vec::new().into())]);
+        assert_eq!(format!("{:?}", event(&blank)), format!("{omitted:?}"));
+        assert_eq!(
+            (omitted.topic.as_str(), omitted.event_version, omitted.content_type()),
+            ("events", 1, "application/json")
+        );
+        assert_eq!((omitted.occurred_at, omitted.defect), (omitted.created_at, None));
+        assert_eq!(
+            (Uuid::parse_str(&omitted.event_id).unwrap().get_version_num(), seq_in_id(&omitted.event_id)),
+            (7, Some(7))
+        );
+    }
+
+    /// Lanes are stored in the held table and decide shards, so they may never change.
+    #[test]
+    fn lanes_are_stable_and_tell_type_from_id() {
+        let lane = |kind: &str, id: &str| {
+            event(&[("aggregate_type", kind.into()), ("aggregate_id", id.into())]).lane
+        };
+        assert_eq!(lane("order", "42"), 4_615_210_553_192_108_255);
+        assert_ne!(lane("order", "42"), lane("order4", "2"));
+    }
+
+    #[test]
+    fn times_are_read_as_drivers_write_them() {
+        for text in [
+            "2023-11-14T22:13:20Z",
+            "2023-11-14 22:13:20",
+            "2023-11-14 23:13:20.000 +01:00",
+            "1700000000",
+            "1700000000000",
+        ] {
+            assert_eq!(
+                event(&[("occurred_at", text.into())]).occurred_at.as_second(),
+                1_700_000_000,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_row_names_its_column_and_not_its_content() {
+        for (column, value) in [
+            ("headers", "[\"secret\"]".into()),
+            ("headers", "{\"secret\":1}".into()),
+            ("event_version", "secret".into()),
+            ("occurred_at", Value::Int(i64::MAX)),
+            ("payload_bytes", b"secret".to_vec().into()),
+            ("event_type", "".into()),
+        ] {
+            let defect = event(&[(column, value), ("payload", "{}".into())]).defect.expect(column);
+            assert!(defect.contains(column) && !defect.contains("secret"), "{defect}");
+        }
+    }
+}

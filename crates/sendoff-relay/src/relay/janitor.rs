@@ -1,0 +1,31 @@
+//! Applies the retention, now and then.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Context;
+use super::log::Throttle;
+use crate::{Admin, Result, Retention};
+
+pub(super) async fn run(context: Arc<Context>) {
+    let mut log = Throttle::default();
+    loop {
+        let pause = match sweep(&context).await {
+            Ok(retention) => retention.duration().map_or(Duration::MAX, |kept| kept / 100),
+            Err(error) => {
+                log.warn(format!("{}: {error}", context.label("clean-up")));
+                Duration::from_secs(5)
+            }
+        };
+        tokio::time::sleep(pause.clamp(Duration::from_secs(1), Duration::from_mins(10))).await;
+    }
+}
+
+pub(super) async fn sweep(context: &Context) -> Result<Retention> {
+    let (retention, deleted) =
+        Admin::unchecked(context.outbox.store.clone(), context.actor()).sweep().await?;
+    if deleted > 0 {
+        tracing::debug!("{}: deleted {deleted} events", context.label("clean-up"));
+    }
+    Ok(retention)
+}

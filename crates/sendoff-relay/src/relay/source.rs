@@ -1,0 +1,278 @@
+//! Does the engine's tasks on the outbox table, and turns rows into messages.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sendoff_core::{
+    Checkpoint, Due, DueLane, Holder, Item, Lane, Page, Position, Read, Recall, Seq, Task, shard_of,
+};
+use tokio::sync::Mutex;
+
+use super::{Context, register};
+use crate::admin::replay::Plan;
+use crate::store::{Row, Session, json, list, params};
+use crate::tables::edits::{self, Edit};
+use crate::tables::events::{self, Detail, Rows};
+use crate::tables::pipelines::{self, Stored};
+use crate::tables::tracks::{self, Lease, TrackId};
+use crate::tables::{held, history, meta};
+use crate::{Error, ErrorKind, Event, Message, Origin, Pipeline, Result};
+
+type Sendable = Item<Arc<Message>>;
+
+pub(super) enum Reply {
+    Page(Page<Arc<Message>>),
+    Holders(Vec<Holder>),
+    Saved(Option<Due<Arc<Message>>>),
+}
+
+pub(super) struct Source<'a> {
+    /// Of the pipeline; a replay has one.
+    pub shards: usize,
+    context: &'a Context,
+    pipeline: &'a Pipeline,
+    stored: Stored,
+    id: &'a TrackId,
+    lease: Mutex<Lease>,
+    revision: i64,
+    plan: Option<Plan>,
+    origin: Arc<Origin>,
+}
+
+/// A page of these rows, with nothing to send yet.
+pub(crate) fn page<T>(found: &Rows) -> Page<T> {
+    let (rows, last_row) =
+        (found.rows.iter().map(events::seq_of).collect(), found.rows.last().map(events::anchor_of));
+    Page { rows, last_row, bytes: found.bytes, cut: found.cut, items: Vec::new() }
+}
+
+impl<'a> Source<'a> {
+    /// Takes the lease if it is free, and loads the position and the held lanes.
+    pub async fn claim(
+        context: &'a Context,
+        pipeline: &'a Pipeline,
+        id: &'a TrackId,
+    ) -> Result<Option<(Self, Position, Vec<Lane>)>> {
+        let mut session = context.outbox.store.transaction().await?;
+        let claimed = Lease::claim(&mut session, id, &context.relay, context.lease).await?;
+        session.commit().await?;
+        let Some((lease, track)) = claimed else { return Ok(None) };
+        let stored = pipelines::get(&mut session, Some(&id.pipeline)).await?;
+        if stored.paused || stored.sink != pipeline.sink.name() {
+            return Err(Error::new(ErrorKind::Fenced, "it was paused or given another sink"));
+        }
+        let shards = if id.replay == 0 { stored.shards } else { 1 };
+        let source = meta::load(&mut session).await?.source;
+        let held = held::lanes(&mut session, id, shards).await?;
+        let verified = events::verify(&mut session, &track.position).await;
+        drop(session);
+        if let (Err(error), Some(anchor)) = (&verified, &track.position.anchor)
+            && error.kind == ErrorKind::Renumbered
+            && register::restart_if_emptied(context, &id.pipeline, anchor).await?
+        {
+            return Err(Error::new(
+                ErrorKind::Fenced,
+                "the table was emptied; starting again from its first event",
+            ));
+        }
+        verified?;
+        let source = Self {
+            origin: Arc::new(Origin {
+                source,
+                pipeline: id.pipeline.clone(),
+                format: pipeline.format,
+                replay: id.replay,
+            }),
+            plan: track.plan.as_deref().map(json::read).transpose()?,
+            lease: lease.into(),
+            revision: track.revision,
+            shards,
+            context,
+            pipeline,
+            stored,
+            id,
+        };
+        Ok(Some((source, track.position, held)))
+    }
+
+    pub async fn perform(&self, task: Task) -> Result<Reply> {
+        let session = &mut self.context.outbox.store.session().await?;
+        Ok(match task {
+            Task::Read(read) => Reply::Page(self.read(session, &read).await?),
+            Task::Probe => Reply::Holders(events::holders(session).await?),
+            Task::Checkpoint(mut checkpoint) => {
+                let recall = checkpoint.recall.take();
+                self.save(session, checkpoint).await?;
+                Reply::Saved(match recall {
+                    Some(recall) => Some(self.recall(session, &recall).await?),
+                    None => None,
+                })
+            }
+        })
+    }
+
+    async fn read(&self, session: &mut Session, read: &Read) -> Result<Page<Arc<Message>>> {
+        let found = events::read(session, read, Detail::Sendable).await?;
+        let mut page = page(&found);
+        let is_ours = |event: &Event| {
+            shard_of(event.lane, self.shards) == self.id.shard
+                && !event.erased
+                && self.stored.filter.matches(event)
+        };
+        let Some(plan) = &self.plan else {
+            page.items = found
+                .rows
+                .into_iter()
+                .map(Event::from_row)
+                .filter(is_ours)
+                .map(|event| self.item(event, true))
+                .collect();
+            return Ok(page);
+        };
+        // A replay is chosen by what was written, and sends what was accepted.
+        let mut edits = edits::load(session, &self.id.pipeline, &page.rows).await?;
+        let mut edited = HashMap::new();
+        for row in &found.rows {
+            edited.extend(
+                edits
+                    .remove_entry(&events::seq_of(row))
+                    .map(|(seq, edit)| (seq, self.repair(row.clone(), Some(edit)))),
+            );
+        }
+        let chosen =
+            plan.sift(session, &self.stored, found.rows.into_iter().map(Event::from_row).collect()).await?;
+        page.items = chosen
+            .into_iter()
+            .map(|event| edited.remove(&event.seq).unwrap_or_else(|| self.item(event, true)))
+            .collect();
+        Ok(page)
+    }
+
+    fn item(&self, mut event: Event, use_template: bool) -> Sendable {
+        if let Some(template) = self.pipeline.topic.as_ref().filter(|_| use_template) {
+            match template.render(&event, &self.context.outbox.name) {
+                Ok(topic) => event.topic = topic,
+                Err(reason) => _ = event.defect.get_or_insert(reason),
+            }
+        }
+        let (seq, lane, bytes) = (event.seq, event.lane, event.size());
+        let message = match event.defect.take() {
+            Some(defect) => Err(defect),
+            None if event.erased => Err("the event was erased".into()),
+            None => Ok(Arc::new(Message { event, origin: self.origin.clone() })),
+        };
+        Item { seq, lane, bytes, message }
+    }
+
+    /// A topic that an operator gave is final.
+    fn repair(&self, mut row: Row, edit: Option<Edit>) -> Sendable {
+        let use_template = edit.as_ref().is_none_or(|edit| edit.topic.is_none());
+        edit.unwrap_or_default().apply(&mut row);
+        self.item(Event::from_row(row), use_template)
+    }
+
+    async fn save(&self, session: &mut Session, checkpoint: Checkpoint) -> Result<()> {
+        let Checkpoint { position, changes, accepted, trouble, .. } = checkpoint;
+        let mut lease = self.lease.lock().await;
+        if position.is_none() {
+            return lease.renew(session, None, accepted, trouble).await;
+        }
+        session.begin().await?;
+        lease.renew(session, position.as_ref(), accepted, trouble).await?;
+        let newly_held = changes.held.clone();
+        held::apply(session, self.id, changes).await?;
+        self.drop_erased(session, newly_held).await?;
+        if self.id.replay == 0 {
+            history::record(session, &self.id.pipeline).await?;
+        }
+        session.commit().await
+    }
+
+    /// An event that was erased while it was in memory must not come to be held.
+    async fn drop_erased(&self, session: &mut Session, mut held: Vec<(Seq, Lane)>) -> Result<()> {
+        if held.is_empty()
+            || tracks::get(session, self.id).await?.is_some_and(|track| track.revision == self.revision)
+        {
+            return Ok(());
+        }
+        let sql = format!(
+            "SELECT seq FROM @sendoff_events WHERE seq IN ({}) AND erased_at IS NOT NULL",
+            list(held.iter().map(|held| held.0))
+        );
+        let erased = events::numbers(session.column(&sql, params![]).await?);
+        held.retain(|held| erased.contains(held.0));
+        held::release(session, self.id, &held, true).await
+    }
+
+    async fn recall(&self, session: &mut Session, recall: &Recall) -> Result<Due<Arc<Message>>> {
+        let (starts, mut next_in) = held::due(session, self.id, self.shards, recall).await?;
+        // First events come first, so that some lane gets going however large the rest are.
+        let mut items = HashMap::new();
+        for depth in [0..1, 1..usize::MAX] {
+            let seqs =
+                starts.iter().flat_map(|start| start.seqs.iter().copied().take(depth.end).skip(depth.start));
+            let seqs: Vec<_> = seqs.collect();
+            self.load(session, &seqs, recall.max_bytes / 2, &mut items).await?;
+        }
+        let mut lanes = Vec::new();
+        for held::Start { lane, record, seqs, more } in starts {
+            let items: Vec<_> =
+                seqs.iter().map_while(|seq| Some(Item { lane, ..items.remove(seq)? })).collect();
+            if items.is_empty() {
+                next_in = Some(Duration::ZERO);
+            } else {
+                lanes.push(DueLane { record, more: more || items.len() < seqs.len(), items });
+            }
+        }
+        Ok(Due { lanes, next_in })
+    }
+
+    async fn load(
+        &self,
+        session: &mut Session,
+        seqs: &[Seq],
+        max_bytes: usize,
+        items: &mut HashMap<Seq, Sendable>,
+    ) -> Result<()> {
+        let found = events::fetch(
+            session,
+            events::numbers(seqs.iter().copied()),
+            seqs.len(),
+            max_bytes,
+            Detail::Sendable,
+        )
+        .await?;
+        let found_seqs: Vec<_> = found.rows.iter().map(events::seq_of).collect();
+        let covered = found_seqs.last().copied().filter(|_| found.cut).unwrap_or(Seq::MAX);
+        let mut edits = edits::load(session, &self.id.pipeline, &found_seqs).await?;
+        for (seq, row) in found_seqs.into_iter().zip(found.rows) {
+            items.insert(seq, self.repair(row, edits.remove(&seq)));
+        }
+        for seq in seqs.iter().copied().filter(|seq| *seq <= covered) {
+            let message = Err("its row was deleted from the table; put it back, or skip it".into());
+            items.entry(seq).or_insert(Item { seq, lane: 0, bytes: 0, message });
+        }
+        Ok(())
+    }
+
+    /// Called when all is read and saved. Removes a replay that holds nothing, and says whether it did.
+    pub async fn finish_replay(&self) -> Result<bool> {
+        if self.plan.is_none() {
+            return Ok(false);
+        }
+        let session = &mut self.context.outbox.store.session().await?;
+        let holds = "SELECT 1 FROM @sendoff_held WHERE pipeline = $1 AND replay = $2 LIMIT 1";
+        if !session.column::<i64>(holds, self.id.scope()).await?.is_empty() {
+            return Ok(false);
+        }
+        session.begin().await?;
+        self.lease.lock().await.renew(session, None, 0, None).await?;
+        tracks::remove(session, self.id).await?;
+        self.context
+            .actor()
+            .record(session, "finish replay", Some(&self.id.pipeline), &format!("replay {}", self.id.replay))
+            .await?;
+        session.commit().await.map(|()| true)
+    }
+}

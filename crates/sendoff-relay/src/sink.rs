@@ -1,0 +1,30 @@
+//! The contract of a destination.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sendoff_core::{Answer, SinkLimits};
+
+use crate::Message;
+
+/// Somewhere to deliver events. Order, retry, back-off and quarantine are not its concern.
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// Tells this destination from others, and stays the same when only credentials change. It is
+    /// stored, shown and logged, so it holds no secret.
+    fn name(&self) -> String;
+
+    fn limits(&self) -> SinkLimits;
+
+    /// Sends a batch, and answers for each message in turn. A missing answer or a panic means failed.
+    ///
+    /// - [`Answer::Accepted`] means the destination's strongest acknowledgement: the relay will not
+    ///   send the event again, and clean-up may delete it.
+    /// - Any message may have been sent before.
+    /// - Calls run at the same time, also for other pipelines and databases, and may be cancelled.
+    /// - A call ends by a deadline of the sink's own, whatever its client library does. The sink connects
+    ///   when it is first called, and rebuilds a client that has gone bad.
+    /// - Messages with the same `event.lane` are in one batch only if the sink `keeps_order`. Once one
+    ///   of them is not accepted, those after it must not be stored.
+    async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer>;
+}

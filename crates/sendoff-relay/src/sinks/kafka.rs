@@ -1,0 +1,222 @@
+//! Apache Kafka, with many events of one aggregate in flight and none able to overtake another.
+//!
+//! An idempotent producer numbers its records, and the broker refuses any that follow a missing one.
+//! That protects order only while
+//! - the producer never gives up on a record and goes on: it has no message timeout, any refusal is
+//!   fatal to it, and our own deadline discards it whole;
+//! - the broker already knows the producer on that partition, for it takes any first number. So an
+//!   aggregate's first event goes ahead, and the rest follow once it is acknowledged.
+//!
+//! The broker refuses whole batches. To learn which record is at fault, a second producer sends each
+//! suspect in a request of its own.
+
+mod producer;
+mod topics;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use sendoff_core::{Answer, SinkLimits};
+
+use self::producer::{DEADLINE, Mode, Producer, Tally};
+use crate::{Error, Message, Result, Sink};
+
+/// Well below the megabyte that brokers take by default.
+const FIRST_BATCH_BYTES: usize = 512 << 10;
+
+pub(super) struct Kafka {
+    brokers: String,
+    /// Shrinks when a topic turns out to take less.
+    batch_bytes: AtomicUsize,
+    batching: Mutex<Option<Arc<Producer>>>,
+    single: Mutex<Option<Arc<Producer>>>,
+}
+
+/// The events of one aggregate in a batch that still have no answer.
+#[derive(Default)]
+struct Chain {
+    indices: VecDeque<usize>,
+    /// The producer that had the previous event acknowledged on the next one's partition.
+    known_producer: Option<u64>,
+    /// The next event was in a batch that failed.
+    suspect: bool,
+    /// Who has how many of them in this round.
+    in_flight: Option<(Arc<Producer>, usize)>,
+}
+
+impl Kafka {
+    pub fn new(after_scheme: &str) -> Result<Self> {
+        let address = |broker: &str| {
+            let url = url::Url::parse(&format!("kafka://{}", broker.trim())).ok()?;
+            let is_bare = url.username().is_empty()
+                && url.password().is_none()
+                && url.path().is_empty()
+                && url.query().is_none();
+            Some(format!("{}:{}", url.host_str().filter(|_| is_bare)?, url.port().unwrap_or(9092)))
+        };
+        let list = after_scheme.strip_prefix("//").map(|list| list.trim_end_matches('/').split(','));
+        let Some(mut brokers) = list.and_then(|list| list.map(address).collect::<Option<Vec<_>>>()) else {
+            return Err(Error::invalid(
+                "a Kafka sink is kafka://host:port[,host:port…]; each event names its own topic",
+            ));
+        };
+        brokers.sort();
+        let batch_bytes = FIRST_BATCH_BYTES.into();
+        Ok(Self {
+            brokers: brokers.join(","),
+            batch_bytes,
+            batching: Mutex::default(),
+            single: Mutex::default(),
+        })
+    }
+
+    fn producer(&self, single: bool) -> Result<Arc<Producer>, Answer> {
+        let (slot, mode) = match single {
+            true => (&self.single, Mode::Single),
+            false => (&self.batching, Mode::Batching { bytes: self.batch_bytes.load(Ordering::Relaxed) }),
+        };
+        let mut slot = slot.lock().unwrap();
+        match slot.as_ref().filter(|producer| producer.is_usable()) {
+            Some(producer) => Ok(producer.clone()),
+            None => Ok(slot.insert(Arc::new(Producer::new(&self.brokers, mode)?)).clone()),
+        }
+    }
+
+    /// Sends as much of each chain as is safe, and waits for the answers.
+    async fn round(
+        &self,
+        batch: &[Arc<Message>],
+        chains: &mut Vec<Chain>,
+        answers: &mut [Answer],
+    ) -> Result<(), Answer> {
+        let batching = self.producer(false)?;
+        let next_topics = chains.iter().map(|chain| batch[chain.indices[0]].event.topic.as_str());
+        let unusable = topics::check(&batching, next_topics).await?;
+        let batch_bytes = self.batch_bytes.load(Ordering::Relaxed);
+        let fits = |index: &usize| batch[*index].event.size() < batch_bytes;
+        let tally = Tally::new(batch.len());
+        for chain in chains.iter_mut() {
+            let first = chain.indices[0];
+            let topic = &batch[first].event.topic;
+            if let Some(answer) = unusable.get(topic.as_str()) {
+                answers[first] = answer.clone();
+                continue;
+            }
+            let producer =
+                if chain.suspect || !fits(&first) { self.producer(true)? } else { batching.clone() };
+            let may_follow = chain.known_producer == Some(producer.id) && producer.id == batching.id;
+            let followers = chain
+                .indices
+                .iter()
+                .skip(1)
+                .take_while(|index| may_follow && batch[**index].event.topic == *topic && fits(index));
+            let mut sent = 0;
+            for index in std::iter::once(&first).chain(followers) {
+                sent += 1;
+                if !producer.enqueue(&batch[*index], &tally, *index) {
+                    break;
+                }
+            }
+            chain.in_flight = Some((producer, sent));
+        }
+
+        let reports = tally.wait().await;
+        let silence = match reports.timed_out {
+            true => self.explain_silence(chains).await,
+            false => Answer::Unsent,
+        };
+        chains.retain_mut(|chain| {
+            let Some((producer, sent)) = chain.in_flight.take() else { return false };
+            for _ in 0..sent {
+                let index = chain.indices[0];
+                answers[index] = match (reports.codes[index], producer.mode) {
+                    (Some(Code::NoError), _) => Answer::Accepted,
+                    (Some(code), Mode::Single) => judge(code, &batch[index]),
+                    (Some(code), Mode::Batching { bytes }) => {
+                        if code == Code::MessageSizeTooLarge {
+                            self.batch_bytes.fetch_min(bytes / 4, Ordering::Relaxed);
+                        }
+                        producer.discard();
+                        chain.suspect = true;
+                        return !reports.timed_out;
+                    }
+                    (None, _) => silence.clone(),
+                };
+                if answers[index] != Answer::Accepted {
+                    return false;
+                }
+                chain.indices.pop_front();
+                let same_topic = chain
+                    .indices
+                    .front()
+                    .is_some_and(|next| batch[*next].event.topic == batch[index].event.topic);
+                chain.known_producer = same_topic.then_some(producer.id);
+                chain.suspect = false;
+            }
+            !chain.indices.is_empty() && !reports.timed_out
+        });
+        Ok(())
+    }
+
+    /// Discards the producers that kept us waiting, and asks a new one whether the cluster is there.
+    async fn explain_silence(&self, chains: &[Chain]) -> Answer {
+        chains.iter().flat_map(|chain| &chain.in_flight).for_each(|(producer, _)| producer.discard());
+        let reached = async { topics::reach(&self.producer(false)?).await }.await;
+        let reason = format!(
+            "no acknowledgement within {DEADLINE:?}; the partition may lack a leader or in-sync replicas"
+        );
+        reached.err().unwrap_or(Answer::Failed(reason))
+    }
+}
+
+#[async_trait]
+impl Sink for Kafka {
+    fn name(&self) -> String {
+        format!("kafka://{}", self.brokers)
+    }
+
+    fn limits(&self) -> SinkLimits {
+        SinkLimits { batch_size: usize::MAX, concurrency: 3, keeps_order: true }
+    }
+
+    async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer> {
+        let mut chains: Vec<Chain> = Vec::with_capacity(batch.len());
+        let mut chain_of = HashMap::with_capacity(batch.len());
+        for (index, message) in batch.iter().enumerate() {
+            let chain = *chain_of.entry(message.event.lane).or_insert(chains.len());
+            chains.resize_with(chains.len().max(chain + 1), Chain::default);
+            chains[chain].indices.push_back(index);
+        }
+        let mut answers = vec![Answer::Unsent; batch.len()];
+        while !chains.is_empty() {
+            if let Err(answer) = self.round(batch, &mut chains, &mut answers).await {
+                chains.drain(..).for_each(|chain| answers[chain.indices[0]] = answer.clone());
+            }
+        }
+        answers
+    }
+}
+
+/// What an error means for a record that was alone in its request.
+fn judge(code: Code, message: &Message) -> Answer {
+    let topic = &message.event.topic;
+    match code {
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Answer::Invalid(format!(
+            "a body of {} bytes, with its key and headers, is over max.message.bytes of the topic {topic}",
+            message.body().len()
+        )),
+        Code::InvalidRecord if message.event.aggregate_id.is_none() => Answer::Invalid(format!(
+            "the topic {topic} refused the record; a compacted topic needs an aggregate_id as its key"
+        )),
+        Code::InvalidRecord | Code::InvalidTimestamp => {
+            Answer::Rejected(format!("the topic {topic} refused the record: {code}"))
+        }
+        Code::ClusterAuthorizationFailed | Code::Fatal | Code::QueueFull => {
+            Answer::unavailable(format!("Kafka: {code}"))
+        }
+        _ => topics::judge(code, topic).unwrap_or_else(|| Answer::Failed(format!("Kafka: {code}"))),
+    }
+}

@@ -1,0 +1,149 @@
+//! The contract of a database, and the handle through which everything else reaches one.
+//!
+//! A store supplies connections and a [`Dialect`]. All logic is written once, in `tables`, as SQL with
+//! `$1` for parameters, `@` for the schema prefix and the dialect's `{macros}`.
+
+mod pool;
+mod session;
+mod value;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sendoff_core::Ranges;
+
+use self::pool::Pool;
+pub(crate) use self::session::Session;
+pub(crate) use self::value::{Row, Value, json, list, params};
+use crate::{Error, Result, stores};
+
+#[async_trait]
+pub(crate) trait Database: Send + Sync {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    /// Says which database this is, without credentials.
+    fn name(&self) -> String;
+
+    async fn connect(&self) -> Result<Box<dyn Connection>>;
+
+    /// What `init` must do before it can connect.
+    async fn create(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Keeps no state between transactions, so that a pooler may stand in between. Dropping it rolls back.
+#[async_trait]
+pub(crate) trait Connection: Send {
+    /// Stops after the row that reaches `max_bytes`.
+    async fn query(&mut self, sql: String, params: Vec<Value>, max_bytes: usize) -> Result<Vec<Row>>;
+
+    /// Returns how many rows matched.
+    async fn execute(&mut self, sql: String, params: Vec<Value>) -> Result<u64>;
+
+    /// Runs several statements.
+    async fn script(&mut self, sql: String) -> Result<()>;
+
+    fn is_closed(&self) -> bool;
+}
+
+/// The SQL in which databases differ.
+pub(crate) trait Dialect: Send + Sync {
+    /// What each `{macro}` stands for.
+    fn macros(&self) -> &'static [(&'static str, &'static str)];
+
+    /// The tables that applications use.
+    fn application_tables(&self) -> &'static str;
+
+    /// The least grants of the application's role and of the relay's, with `{role}` for the name.
+    fn grants(&self) -> Option<[&'static str; 2]>;
+
+    /// A time as the application's own columns hold it.
+    fn event_time(&self, micros: i64) -> Value {
+        Value::Time(micros)
+    }
+
+    /// Selects `columns` of the first `limit` events in `ranges`, in ascending order, by the index.
+    fn read(&self, columns: &str, ranges: &Ranges, limit: usize) -> String;
+
+    /// Lists (name, is prepared) for each transaction that has drawn a number from the table named by
+    /// `$1`. None where numbers become visible in order.
+    fn holders(&self) -> Option<&'static str>;
+}
+
+/// One outbox: a database, and a schema in it. Clones share their connections.
+#[derive(Clone)]
+pub struct Store {
+    pool: Arc<Pool>,
+    schema: Option<Arc<str>>,
+}
+
+impl Store {
+    /// Checks the URL. No connection is made until one is needed.
+    pub fn new(url: &str) -> Result<Self> {
+        Ok(Self { pool: Arc::new(Pool::new(stores::open(url.trim())?)), schema: None })
+    }
+
+    /// The outbox in another schema of the same database.
+    pub fn in_schema(&self, schema: &str) -> Result<Self> {
+        if self.dialect().grants().is_none() {
+            return Err(Error::invalid(format!("{} has no schemas; leave the schema out", self.name())));
+        }
+        check_identifier("schema", schema)?;
+        Ok(Self { pool: self.pool.clone(), schema: Some(schema.into()) })
+    }
+
+    /// Says which outbox this is, without credentials.
+    pub fn name(&self) -> String {
+        let name = self.pool.database.name();
+        self.schema.as_ref().map_or(name.clone(), |schema| format!("{name} (schema {schema})"))
+    }
+
+    pub(crate) async fn session(&self) -> Result<Session> {
+        Session::open(self.clone()).await
+    }
+
+    pub(crate) async fn transaction(&self) -> Result<Session> {
+        let mut session = self.session().await?;
+        session.begin().await?;
+        Ok(session)
+    }
+
+    pub(crate) async fn create(&self) -> Result<()> {
+        self.pool.database.create().await
+    }
+
+    pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+        self.pool.database.dialect()
+    }
+
+    pub(crate) fn schema(&self) -> Option<&str> {
+        self.schema.as_deref()
+    }
+
+    /// The schema goes in last, so that nothing in its name is taken for a macro.
+    pub(crate) fn render(&self, sql: &str) -> String {
+        let mut sql = sql.to_owned();
+        for (name, expansion) in self.dialect().macros() {
+            if sql.contains(name) {
+                sql = sql.replace(name, expansion);
+            }
+        }
+        sql.replace('@', &self.schema().map(|schema| quote(schema) + ".").unwrap_or_default())
+    }
+}
+
+/// Every statement is bounded, so one that takes this long has met a dead connection or a lock.
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(crate) fn check_identifier(what: &str, name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > 63 || name.chars().any(char::is_control) {
+        return Err(Error::invalid(format!("a {what} name has 1 to 63 bytes and no control characters")));
+    }
+    Ok(())
+}
+
+pub(crate) fn quote(identifier: &str) -> String {
+    format!("\"{}\"", identifier.replace('"', "\"\""))
+}

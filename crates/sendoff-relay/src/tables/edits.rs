@@ -1,0 +1,66 @@
+//! Repairs that one pipeline sends in place of the original.
+
+use std::collections::HashMap;
+
+use sendoff_core::Seq;
+
+use crate::Result;
+use crate::event::COLUMNS;
+use crate::store::{Row, Session, Value, list, params};
+
+/// What is left out stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub topic: Option<String>,
+    /// A JSON object of strings, in place of all headers.
+    pub headers: Option<String>,
+    pub payload: Option<Vec<u8>>,
+}
+
+impl Edit {
+    pub(crate) fn apply(self, row: &mut Row) {
+        let column = |name| COLUMNS.iter().position(|column| *column == name).expect("it is a column");
+        for (name, text) in [("topic", self.topic), ("headers", self.headers)] {
+            if let Some(text) = text {
+                row[column(name)] = text.into();
+            }
+        }
+        if let Some(payload) = self.payload {
+            let (text, bytes) = (column("payload"), column("payload_bytes"));
+            let was_bytes = row[text].as_bytes().is_empty() && !row[bytes].as_bytes().is_empty();
+            (row[text], row[bytes]) = match String::from_utf8(payload) {
+                Ok(payload) if !was_bytes => (payload.into(), Value::Null),
+                other => {
+                    (Value::Null, other.map_or_else(|error| error.into_bytes(), String::into_bytes).into())
+                }
+            };
+        }
+    }
+}
+
+pub(crate) async fn load(session: &mut Session, pipeline: &str, seqs: &[Seq]) -> Result<HashMap<Seq, Edit>> {
+    let (Some(first), Some(last)) = (seqs.iter().min(), seqs.iter().max()) else { return Ok(HashMap::new()) };
+    let sql = "SELECT seq FROM @sendoff_edits WHERE seq BETWEEN $1 AND $2 AND pipeline = $3";
+    let mut edited: Vec<Seq> = session.column(sql, params![*first, *last, pipeline]).await?;
+    edited.retain(|seq| seqs.contains(seq));
+    if edited.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let sql = format!(
+        "SELECT seq, topic, headers, payload FROM @sendoff_edits WHERE seq IN ({}) AND pipeline = $1",
+        list(edited)
+    );
+    let edits = session.all(&sql, params![pipeline]).await?;
+    Ok(edits
+        .into_iter()
+        .map(|(seq, topic, headers, payload)| (seq, Edit { topic, headers, payload }))
+        .collect())
+}
+
+/// Adds to any earlier edit.
+pub(crate) async fn save(session: &mut Session, pipeline: &str, seq: Seq, edit: Edit) -> Result<()> {
+    let sql = "INSERT INTO @sendoff_edits AS old VALUES ($1, $2, $3, $4, $5) ON CONFLICT (seq, pipeline) DO UPDATE
+               SET topic = coalesce(excluded.topic, old.topic), headers = coalesce(excluded.headers, old.headers),
+                   payload = coalesce(excluded.payload, old.payload)";
+    session.execute(sql, params![seq, pipeline, edit.topic, edit.headers, edit.payload]).await.map(drop)
+}

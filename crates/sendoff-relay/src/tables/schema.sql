@@ -1,0 +1,115 @@
+-- One row. Locking it keeps clean-up, new pipelines and new replays out of each other's way.
+CREATE TABLE @sendoff_meta (
+    version           integer PRIMARY KEY,
+    -- Chosen by the first relay, so that databases cloned from a template get different ones.
+    source            text,
+    -- NULL keeps events for ever.
+    retention_seconds bigint,
+    archive           text,
+    last_replay       bigint NOT NULL
+);
+INSERT INTO @sendoff_meta VALUES (1, NULL, 604800, NULL, 0);
+
+CREATE TABLE @sendoff_pipelines (
+    name      text PRIMARY KEY,
+    sink      text NOT NULL,
+    filter    text NOT NULL,
+    shards    integer NOT NULL,
+    paused    boolean NOT NULL,
+    -- Events up to this number predate the pipeline's start.
+    start_seq bigint NOT NULL
+);
+
+-- A position with a lease: one for each shard of a pipeline (replay = 0) and for each replay.
+CREATE TABLE @sendoff_tracks (
+    pipeline   text NOT NULL,
+    replay     bigint NOT NULL,
+    shard      integer NOT NULL,
+    position   text NOT NULL,
+    -- From the position: nothing up to `settled` is open, and clean-up keeps the event at `high`.
+    settled    bigint NOT NULL,
+    high       bigint NOT NULL,
+    delivered  bigint NOT NULL DEFAULT 0,
+    -- What a replay is to send. It is NULL until the replay may begin.
+    plan       text,
+    owner      text,
+    expires_at {time},
+    -- Each write must know the token of the last, which fences old owners and exposes lost writes.
+    token      bigint NOT NULL DEFAULT 0,
+    -- An operator raises this to make the owner reload.
+    revision   bigint NOT NULL DEFAULT 0,
+    trouble    text,
+    PRIMARY KEY (pipeline, replay, shard)
+);
+
+CREATE TABLE @sendoff_relays (
+    name       text PRIMARY KEY,
+    pipelines  text NOT NULL,
+    expires_at {time} NOT NULL
+);
+
+-- Events that a position has passed and that are still owed. A lane is the hash of an aggregate.
+CREATE TABLE @sendoff_held (
+    place     {held_place},
+    pipeline  text NOT NULL,
+    replay    bigint NOT NULL,
+    seq       bigint NOT NULL,
+    lane      bigint NOT NULL,
+    state     text NOT NULL DEFAULT 'waiting',
+    attempts  integer NOT NULL DEFAULT 0,
+    error     text,
+    failed_at {time},
+    next_try  {time},
+    {held_key} (pipeline, seq, replay)
+);
+CREATE INDEX sendoff_held_lane ON @sendoff_held (pipeline, replay, lane, place);
+CREATE INDEX sendoff_held_due ON @sendoff_held (pipeline, replay, next_try) WHERE next_try IS NOT NULL;
+CREATE INDEX sendoff_held_failed ON @sendoff_held (pipeline, seq) WHERE state <> 'waiting';
+
+-- How and when a held event stopped being owed. The pipeline '' marks erased events of the archive.
+CREATE TABLE @sendoff_outcomes (
+    pipeline text NOT NULL,
+    seq      bigint NOT NULL,
+    skipped  boolean NOT NULL,
+    at       {time} NOT NULL,
+    PRIMARY KEY (pipeline, seq)
+);
+
+-- An operator's repairs. The event's own row keeps the original.
+CREATE TABLE @sendoff_edits (
+    seq      bigint NOT NULL,
+    pipeline text NOT NULL,
+    topic    text,
+    headers  text,
+    payload  {bytes},
+    PRIMARY KEY (seq, pipeline)
+);
+
+-- When each pipeline had passed everything up to a number.
+CREATE TABLE @sendoff_history (
+    pipeline text NOT NULL,
+    settled  bigint NOT NULL,
+    at       {time} NOT NULL,
+    PRIMARY KEY (pipeline, settled)
+);
+CREATE INDEX sendoff_history_at ON @sendoff_history (pipeline, at);
+
+CREATE TABLE @sendoff_archives (
+    id        {serial_key},
+    location  text NOT NULL,
+    file      text NOT NULL,
+    first_seq bigint NOT NULL,
+    last_seq  bigint NOT NULL,
+    oldest    {time} NOT NULL,
+    newest    {time} NOT NULL
+);
+
+CREATE TABLE @sendoff_audit (
+    id       {serial_key},
+    at       {time} NOT NULL,
+    who      text NOT NULL,
+    action   text NOT NULL,
+    pipeline text,
+    detail   text NOT NULL,
+    reason   text
+);
