@@ -1,0 +1,72 @@
+//! The subcommands, a file each.
+
+mod audit;
+#[cfg(feature = "sqlite")]
+mod demo;
+mod erase;
+mod events;
+mod init;
+mod pipeline;
+mod prune;
+mod quarantine;
+mod replay;
+mod run;
+mod select;
+mod status;
+mod tail;
+
+use anyhow::Result;
+
+use crate::target::Target;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a small shop and its relay, with no server and no configuration
+    #[cfg(feature = "sqlite")]
+    Demo(demo::Args),
+    /// Create the tables, or print their SQL
+    Init(init::Args),
+    /// Deliver events
+    Run(run::Args),
+    /// Show whether anything is late, and why
+    Status(status::Args),
+    /// Print events as they commit, without consuming them
+    Tail(tail::Args),
+    /// Find events, and see what became of them
+    #[command(subcommand)]
+    Events(events::Command),
+    /// See, retry, repair or skip events that could not be delivered
+    #[command(subcommand)]
+    Quarantine(quarantine::Command),
+    /// Send delivered events again
+    Replay(replay::Args),
+    /// Delete delivered events now
+    Prune(prune::Args),
+    /// Remove the payloads of one aggregate, for a privacy request
+    Erase(erase::Args),
+    /// List, pause, move, split, reset or remove pipelines
+    #[command(subcommand)]
+    Pipeline(pipeline::Command),
+    /// Show who changed what, when and why
+    Audit(audit::Args),
+}
+
+impl Command {
+    pub async fn run(self, target: Target) -> Result<()> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Demo(args) => demo::run(args).await,
+            Self::Init(args) => init::run(args, target).await,
+            Self::Run(args) => run::run(args, target).await,
+            Self::Status(args) => status::run(args, target).await,
+            Self::Tail(args) => tail::run(args, target).await,
+            Self::Events(command) => events::run(command, target).await,
+            Self::Quarantine(command) => quarantine::run(command, target).await,
+            Self::Replay(args) => replay::run(args, target).await,
+            Self::Prune(args) => prune::run(args, target).await,
+            Self::Erase(args) => erase::run(args, target).await,
+            Self::Pipeline(command) => pipeline::run(command, target).await,
+            Self::Audit(args) => audit::run(args, target).await,
+        }
+    }
+}

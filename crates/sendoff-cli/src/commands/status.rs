@@ -1,0 +1,105 @@
+use anyhow::Result;
+use sendoff_relay::admin::{PipelineStatus, Status};
+use serde_json::json;
+
+use crate::target::{Each, InDatabase, Target};
+use crate::terminal::{self, count, say};
+use crate::typed::show_age;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, target: Target) -> Result<()> {
+    let all = measure(&target).await?;
+    if target.json {
+        let outboxes = all.done.iter().map(|(database, status)| {
+            let Status { source, relays, unmatched, unmatched_types, cleanup, .. } = status;
+            json!({ "database": database, "source": source, "relays": relays, "unmatched": unmatched, "unmatched_types": unmatched_types, "cleanup": cleanup })
+        });
+        let failures =
+            all.failed.iter().map(|(database, error)| json!({ "database": database, "error": error }));
+        terminal::json(
+            &json!({ "pipelines": pipelines(&all), "databases": Vec::from_iter(outboxes.chain(failures)) }),
+        )?;
+        return all.finish();
+    }
+    print_table(&all)?;
+    say("")?;
+    for (database, status) in &all.done {
+        for pipeline in &status.pipelines {
+            remarks(pipeline)
+                .try_for_each(|remark| say(format!("{}: {remark}", all.label(database, &pipeline.name))))?;
+        }
+        if status.unmatched > 0 && !status.pipelines.is_empty() {
+            let (label, types) = (all.label(database, "unmatched"), status.unmatched_types.join(", "));
+            say(format!(
+                "{label}: no pipeline takes {} among the newest 5000, with types such as {types}",
+                count(status.unmatched, "event")
+            ))?;
+        }
+        let (label, cleanup) = (all.label(database, "clean-up"), &status.cleanup);
+        if !all.several {
+            let archive = cleanup
+                .archive
+                .as_ref()
+                .map(|archive| format!(", then archived in {archive}"))
+                .unwrap_or_default();
+            say(format!("{label}: delivered events are kept {}{archive}", cleanup.retention))?;
+        }
+        cleanup.blocked_by.iter().try_for_each(|blocker| say(format!("{label} is held back: {blocker}")))?;
+    }
+    all.finish()
+}
+
+pub async fn measure(target: &Target) -> Result<Each<Status>> {
+    target.each(async |_, admin| Ok(admin.status().await?)).await
+}
+
+pub fn pipelines(all: &Each<Status>) -> Vec<InDatabase<'_, &PipelineStatus>> {
+    all.done
+        .iter()
+        .flat_map(|(database, status)| {
+            status.pipelines.iter().map(move |report| InDatabase { database, report })
+        })
+        .collect()
+}
+
+pub fn print_table(all: &Each<Status>) -> Result<()> {
+    let row = |InDatabase { database, report: pipeline }: InDatabase<&PipelineStatus>| {
+        let running = pipeline.shards.iter().filter(|shard| shard.owner.is_some()).count();
+        let state = match (running, pipeline.shards.len()) {
+            _ if pipeline.paused => "paused".into(),
+            _ if pipeline.trouble.is_some() => "stalled".into(),
+            (0, _) => "no relay".into(),
+            (1, 1) => "running".into(),
+            (running, all) => format!("running {running}/{all} shards"),
+        };
+        [
+            all.label(database, &pipeline.name),
+            state,
+            format!("{}{}", if pipeline.pending_is_estimate { "~" } else { "" }, pipeline.pending),
+            if pipeline.pending == 0 { "-".into() } else { show_age(pipeline.oldest_pending_seconds) },
+            pipeline.quarantined.to_string(),
+            pipeline.delivered.to_string(),
+            pipeline.sink.clone(),
+        ]
+    };
+    match pipelines(all) {
+        none if none.is_empty() => say("There is no pipeline yet; `sendoff run` creates one."),
+        some => terminal::table(
+            ["PIPELINE", "STATE", "PENDING", "OLDEST", "QUARANTINED", "DELIVERED", "SINK"],
+            some.into_iter().map(row),
+        ),
+    }
+}
+
+fn remarks(pipeline: &PipelineStatus) -> impl Iterator<Item = String> {
+    let PipelineStatus { quarantined, retrying, waiting, .. } = pipeline;
+    let held = (quarantined + retrying > 0)
+        .then(|| format!("{quarantined} quarantined, {retrying} retrying and {waiting} waiting behind them; see `sendoff quarantine list`"));
+    let replays = pipeline.replays.iter().map(|replay| match replay.total {
+        Some(total) => format!("replay {} has sent {} of {total}", replay.id, replay.delivered),
+        None => format!("replay {0} is restoring from the archive; if that was interrupted, run `sendoff replay --cancel {0}`", replay.id),
+    });
+    pipeline.trouble.clone().into_iter().chain(held).chain(replays)
+}
