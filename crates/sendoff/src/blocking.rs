@@ -3,11 +3,13 @@
 //! The logic exists once, as async code. A blocking driver has its answer by the time that it is
 //! awaited, so one poll runs the whole call, and no runtime is needed.
 
+use std::cell::RefCell;
 use std::future::ready;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use crate::drivers::Reply;
+use crate::handler::{Each, Once};
 use crate::sql::{Dialect, Statement};
 use crate::{
     Aggregate, BlockingTransaction, Emitted, Error, Event, Gate, Inbox, Outbox, Outcome, Received,
@@ -35,6 +37,16 @@ pub(crate) fn finish<R>(call: impl Future<Output = R>) -> R {
         Poll::Ready(result) => result,
         Poll::Pending => unreachable!("a blocking call awaits only what is ready"),
     }
+}
+
+fn once<'t, T: 't, R, E>(handler: impl FnOnce(&mut T) -> Result<R, E>) -> impl Once<Eager<&'t mut T>, R, E> {
+    |tx: &mut Eager<&mut T>| ready(handler(tx.0))
+}
+
+fn each<'t, T: 't, E>(
+    handler: &RefCell<impl FnMut(&mut T, &Received) -> Result<(), E>>,
+) -> impl Each<Eager<&'t mut T>, E> {
+    |tx: &mut Eager<&mut T>, event: &Received| ready(handler.borrow_mut()(tx.0, event))
 }
 
 /// [`emit`](crate::emit) for a blocking driver.
@@ -95,7 +107,7 @@ impl Inbox {
         event: &Received,
         handler: impl FnOnce(&mut T) -> Result<R, E>,
     ) -> Result<Outcome<R>, E> {
-        finish(self.handle(&mut Eager(tx), event, async |tx| handler(tx.0)))
+        finish(self.run(&mut Eager(tx), event, once(handler)))
     }
 
     /// [`handle_all`](Self::handle_all) for a blocking driver.
@@ -103,9 +115,9 @@ impl Inbox {
         &self,
         tx: &mut T,
         events: &[Received],
-        mut handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
     ) -> Result<usize, E> {
-        finish(self.handle_all(&mut Eager(tx), events, async |tx, event| handler(tx.0, event)))
+        finish(self.run_all(&mut Eager(tx), events, each(&RefCell::new(handler))))
     }
 
     /// [`claim`](Self::claim) for a blocking driver.
@@ -134,9 +146,9 @@ impl Gate {
         &self,
         tx: &mut T,
         event: &Received,
-        mut handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
     ) -> Result<Verdict, E> {
-        finish(self.handle(&mut Eager(tx), event, async |tx, event| handler(tx.0, event)))
+        finish(self.admit(&mut Eager(tx), event, each(&RefCell::new(handler))))
     }
 
     /// [`reload`](Self::reload) for a blocking driver.
@@ -146,16 +158,9 @@ impl Gate {
         aggregate: &Aggregate,
         version: i64,
         store: impl FnOnce(&mut T) -> Result<(), E>,
-        mut handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl FnMut(&mut T, &Received) -> Result<(), E>,
     ) -> Result<Verdict, E> {
-        let tx = &mut Eager(tx);
-        finish(self.reload(
-            tx,
-            aggregate,
-            version,
-            async |tx| store(tx.0),
-            async |tx, event| handler(tx.0, event),
-        ))
+        finish(self.jump(&mut Eager(tx), aggregate, version, once(store), each(&RefCell::new(handler))))
     }
 
     /// [`waiting`](Self::waiting) for a blocking driver.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::types::{Aggregate, Gap, Mode, Verdict, Waiting};
+use crate::handler::{Each, EventHandler, Handler, Once};
+use crate::inbox::apply;
 use crate::limits::{self, require};
 use crate::meter::{self, Fate};
 use crate::received::Envelope;
@@ -68,11 +70,20 @@ impl Gate {
     ///
     /// What it emits is [caused by](Received::scope) that event. Others who handle the same aggregate
     /// wait until `tx` ends.
-    pub async fn handle<T: Transaction, E: From<Error>>(
+    pub fn handle<T: Transaction + Send, E: From<Error> + Send>(
         &self,
         tx: &mut T,
         event: &Received,
-        mut handler: impl AsyncFnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl EventHandler<T, E>,
+    ) -> impl Future<Output = Result<Verdict, E>> + Send {
+        self.admit(tx, event, handler)
+    }
+
+    pub(crate) async fn admit<T: Transaction, E: From<Error>>(
+        &self,
+        tx: &mut T,
+        event: &Received,
+        handler: impl Each<T, E>,
     ) -> Result<Verdict, E> {
         let (Some(aggregate), Some(version)) = (Aggregate::of(event), event.aggregate_version) else {
             let why = "the event lacks an aggregate id or version: emit it numbered, or use an `Inbox`";
@@ -84,7 +95,7 @@ impl Gate {
             if !self.raise(tx, &aggregate, version).await? {
                 return Ok(self.ignored());
             }
-            self.apply(tx, event, &mut handler).await?;
+            apply(&self.consumer, tx, event, handler.clone()).await?;
             return Ok(Verdict::Applied { through: version });
         }
 
@@ -100,8 +111,8 @@ impl Gate {
             meter::record(&self.consumer, Fate::Gap, None);
             return Ok(Verdict::Gap(Gap { aggregate, expected: current + 1, received: version }));
         }
-        self.apply(tx, event, &mut handler).await?;
-        self.catch_up(tx, &aggregate, version, &mut handler).await
+        apply(&self.consumer, tx, event, handler.clone()).await?;
+        self.catch_up(tx, &aggregate, version, handler).await
     }
 
     /// Jumps to `version`, whose state you have from elsewhere: to start as a late joiner, or to get
@@ -123,22 +134,33 @@ impl Gate {
     /// tx.commit().await?;
     /// # Ok(()) }
     /// ```
-    pub async fn reload<T: Transaction, E: From<Error>>(
+    pub fn reload<T: Transaction + Send, E: From<Error> + Send>(
         &self,
         tx: &mut T,
         aggregate: &Aggregate,
         version: i64,
-        store: impl AsyncFnOnce(&mut T) -> Result<(), E>,
-        mut handler: impl AsyncFnMut(&mut T, &Received) -> Result<(), E>,
+        store: impl Handler<T, (), E>,
+        handler: impl EventHandler<T, E>,
+    ) -> impl Future<Output = Result<Verdict, E>> + Send {
+        self.jump(tx, aggregate, version, store, handler)
+    }
+
+    pub(crate) async fn jump<T: Transaction, E: From<Error>>(
+        &self,
+        tx: &mut T,
+        aggregate: &Aggregate,
+        version: i64,
+        store: impl Once<T, (), E>,
+        handler: impl Each<T, E>,
     ) -> Result<Verdict, E> {
         check(aggregate)?;
         require(version >= 0, || "the aggregate version is negative: versions count from 1")?;
         if !self.raise(tx, aggregate, version).await? {
             return Ok(Verdict::Ignored);
         }
-        store(tx).await?;
+        store.start((tx,)).await?;
         self.tables.execute(tx, Query::DiscardBuffered, &self.key(aggregate, version)).await?;
-        self.catch_up(tx, aggregate, version, &mut handler).await
+        self.catch_up(tx, aggregate, version, handler).await
     }
 
     /// Up to `limit` aggregates whose events wait in the buffer, longest first. Look now and then for a
@@ -168,27 +190,16 @@ impl Gate {
         tx: &mut T,
         aggregate: &Aggregate,
         mut through: i64,
-        handler: &mut impl AsyncFnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl Each<T, E>,
     ) -> Result<Verdict, E> {
         while let Some(next) = through.checked_add(1)
             && let Some(event) = self.take(tx, aggregate, next).await?
         {
-            self.apply(tx, &event, handler).await?;
+            apply(&self.consumer, tx, &event, handler.clone()).await?;
             through = next;
         }
         self.raise(tx, aggregate, through).await?;
         Ok(Verdict::Applied { through })
-    }
-
-    async fn apply<T, E>(
-        &self,
-        tx: &mut T,
-        event: &Received,
-        handler: &mut impl AsyncFnMut(&mut T, &Received) -> Result<(), E>,
-    ) -> Result<(), E> {
-        event.scope(handler(tx, event)).await?;
-        meter::record(&self.consumer, Fate::Applied, event.occurred_at);
-        Ok(())
     }
 
     fn ignored(&self) -> Verdict {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::handler::{Each, EventHandler, Handler, Once};
 use crate::limits::{self, require};
 use crate::meter::{self, Fate};
 use crate::sql::{Query, Tables, to_json};
@@ -84,16 +85,25 @@ impl Inbox {
     ///
     /// While another transaction is handling the same event, this waits to see whether it commits. What
     /// the handler emits is [caused by](Received::scope) `event`.
-    pub async fn handle<T: Transaction, R, E: From<Error>>(
+    pub fn handle<T: Transaction + Send, R: Send, E: From<Error> + Send>(
         &self,
         tx: &mut T,
         event: &Received,
-        handler: impl AsyncFnOnce(&mut T) -> Result<R, E>,
+        handler: impl Handler<T, R, E>,
+    ) -> impl Future<Output = Result<Outcome<R>, E>> + Send {
+        self.run(tx, event, handler)
+    }
+
+    pub(crate) async fn run<T: Transaction, R, E: From<Error>>(
+        &self,
+        tx: &mut T,
+        event: &Received,
+        handler: impl Once<T, R, E>,
     ) -> Result<Outcome<R>, E> {
         if !self.insert(tx, &event.event_id).await? {
             return Ok(Outcome::Duplicate);
         }
-        let result = event.scope(handler(tx)).await?;
+        let result = event.scope(async { handler.start((tx,)).await }).await?;
         meter::record(&self.consumer, Fate::Applied, event.occurred_at);
         Ok(Outcome::Applied(result))
     }
@@ -114,16 +124,24 @@ impl Inbox {
     /// tx.commit().await?;
     /// # Ok(()) }
     /// ```
-    pub async fn handle_all<T: Transaction, E: From<Error>>(
+    pub fn handle_all<T: Transaction + Send, E: From<Error> + Send>(
         &self,
         tx: &mut T,
         events: &[Received],
-        mut handler: impl AsyncFnMut(&mut T, &Received) -> Result<(), E>,
+        handler: impl EventHandler<T, E>,
+    ) -> impl Future<Output = Result<usize, E>> + Send {
+        self.run_all(tx, events, handler)
+    }
+
+    pub(crate) async fn run_all<T: Transaction, E: From<Error>>(
+        &self,
+        tx: &mut T,
+        events: &[Received],
+        handler: impl Each<T, E>,
     ) -> Result<usize, E> {
         let new = self.insert_all(tx, events).await?;
         for &event in &new {
-            event.scope(handler(tx, event)).await?;
-            meter::record(&self.consumer, Fate::Applied, event.occurred_at);
+            apply(&self.consumer, tx, event, handler.clone()).await?;
         }
         Ok(new.len())
     }
@@ -215,4 +233,16 @@ impl Inbox {
         old.iter().for_each(|_| meter::record(&self.consumer, Fate::Duplicate, None));
         Ok(new)
     }
+}
+
+/// Starts the handler inside the scope, because a blocking one does all its work on starting.
+pub(crate) async fn apply<T, E>(
+    consumer: &Arc<str>,
+    tx: &mut T,
+    event: &Received,
+    handler: impl Each<T, E>,
+) -> Result<(), E> {
+    event.scope(async { handler.start((tx, event)).await }).await?;
+    meter::record(consumer, Fate::Applied, event.occurred_at);
+    Ok(())
 }
