@@ -1,6 +1,7 @@
 //! The subcommands, a file each.
 
 mod audit;
+mod contracts;
 #[cfg(feature = "sqlite")]
 mod demo;
 mod erase;
@@ -49,6 +50,9 @@ pub enum Command {
     Pipeline(pipeline::Command),
     /// Show who changed what, when and why
     Audit(audit::Args),
+    /// Check JSON Schemas of payloads
+    #[command(subcommand)]
+    Contracts(contracts::Command),
 }
 
 impl Command {
@@ -66,6 +70,7 @@ impl Command {
             Self::Prune(args) => prune::run(args, target).await,
             Self::Erase(args) => erase::run(args, target).await,
             Self::Pipeline(command) => pipeline::run(command, target).await,
+            Self::Contracts(command) => contracts::run(command, &target),
             Self::Audit(args) => audit::run(args, target).await,
         }
     }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
+use sendoff::contracts::Contracts;
 use sendoff_relay::{Filter, Outbox, Pipeline, Sink, Store, open_sink, unknown_word};
 
 use self::file::{File, PipelineTable, Text};
@@ -136,6 +137,8 @@ impl Config {
         };
         pipeline.format = self.optional(&table.format, str::parse)?.unwrap_or_default();
         pipeline.topic = self.optional(&table.topic_template, str::parse)?;
+        pipeline.contracts =
+            self.optional(&table.contracts, |folder| Contracts::load(self.folder().join(folder)))?;
         pipeline.start = self.optional(&table.start, typed::start)?.unwrap_or_default();
         // Checked one at a time, so that an error points at its own line.
         let mut set = |text: &Option<Text>, change: fn(&mut Pipeline, &str) -> Result<()>| {

@@ -65,6 +65,10 @@ impl Target {
         self.sources() != (None, None)
     }
 
+    pub fn has_reason(&self) -> bool {
+        self.reason.is_some()
+    }
+
     pub fn choose(&self) -> Result<Chosen> {
         let mut chosen = match self.sources() {
             (None, None) => bail!("say which database: --database URL, or --config FILE"),
@@ -109,11 +113,8 @@ impl Target {
     pub async fn each<T>(&self, work: impl AsyncFn(&Outbox, Admin) -> Result<T>) -> Result<Each<T>> {
         let outboxes = self.choose()?.outboxes;
         let on = async |outbox| work(outbox, self.open(outbox).await?).await;
-        let results: Vec<_> = futures_util::stream::iter(&outboxes)
-            .map(&on)
-            .buffered(PARALLEL_DATABASES)
-            .collect()
-            .await;
+        let results: Vec<_> =
+            futures_util::stream::iter(&outboxes).map(&on).buffered(PARALLEL_DATABASES).collect().await;
         Each::new(&outboxes, results)
     }
 

@@ -6,6 +6,7 @@
 pub mod admin;
 mod error;
 mod event;
+mod handlers;
 mod message;
 mod relay;
 mod routing;
@@ -22,8 +23,9 @@ pub use sendoff_core::{Answer, Backoff, Settings, SinkLimits};
 pub use self::admin::Admin;
 pub use self::error::{Error, ErrorKind, Result, unknown_word};
 pub use self::event::{Event, MAX_HEADERS_BYTES, MAX_PAYLOAD_BYTES, Payload};
+pub use self::handlers::{HandlerError, Handlers};
 pub use self::message::{Envelope, Format, Header, Message, Origin};
-pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Start};
+pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Running, Start};
 pub use self::routing::{Filter, Pattern, Template};
 pub use self::sink::Sink;
 pub use self::sinks::open_sink;

@@ -4,6 +4,7 @@
 //! it lets the core's engine decide, and has its `source` read and save and the sink send.
 
 mod coordinator;
+mod embedded;
 mod janitor;
 mod log;
 mod once;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::embedded::Running;
 pub use self::setup::{DEFAULT_PIPELINE, Outbox, Pipeline, Retention, Start};
 pub(crate) use self::source::page;
 use crate::admin::Actor;
@@ -78,6 +80,13 @@ impl Relay {
         self.each_outbox(shutdown, once::run).await
     }
 
+    fn check(&self) -> Result<()> {
+        if !(Duration::from_millis(500)..=Duration::from_hours(1)).contains(&self.lease) {
+            return Err(Error::invalid("the lease must be between 500ms and 1h"));
+        }
+        self.outboxes.iter().try_for_each(Outbox::check)
+    }
+
     async fn each_outbox<F>(
         mut self,
         shutdown: impl Future<Output = ()>,
@@ -86,10 +95,7 @@ impl Relay {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        if !(Duration::from_millis(500)..=Duration::from_hours(1)).contains(&self.lease) {
-            return Err(Error::invalid("the lease must be between 500ms and 1h"));
-        }
-        self.outboxes.iter().try_for_each(Outbox::check)?;
+        self.check()?;
         self.outboxes.sort_by(|a, b| a.name.cmp(&b.name));
         let pipelines = self.outboxes.iter().flat_map(|outbox| &outbox.pipelines);
         let tracks: usize = pipelines.map(|pipeline| pipeline.shards.unwrap_or(1)).sum();

@@ -28,3 +28,18 @@ pub trait Sink: Send + Sync {
     ///   of them is not accepted, those after it must not be stored.
     async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer>;
 }
+
+#[async_trait]
+impl<S: Sink + ?Sized> Sink for Arc<S> {
+    fn name(&self) -> String {
+        S::name(self)
+    }
+
+    fn limits(&self) -> SinkLimits {
+        S::limits(self)
+    }
+
+    async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer> {
+        S::send(self, batch).await
+    }
+}

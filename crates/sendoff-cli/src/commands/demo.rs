@@ -3,11 +3,11 @@
 mod consumer;
 mod shop;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use sendoff_relay::{Outbox, Pipeline, Relay, Roles, Store};
+use sendoff_relay::{Handlers, Outbox, Pipeline, Relay, Roles, Store};
 use tokio_util::sync::CancellationToken;
 
 use self::consumer::Consumer;
@@ -35,8 +35,12 @@ pub async fn run(args: Args) -> Result<()> {
         say(format!("In another terminal, try: sendoff status --database {}", store.name()))?;
     }
 
-    let consumer = Arc::new(Consumer::new(narrate));
-    let relay = || Relay::new([Outbox::new(store.clone(), [Pipeline::new("demo", consumer.clone())])]);
+    let consumer = Arc::new(Mutex::new(Consumer::open(narrate)?));
+    let handlers = Handlers::new().on_any("order.*", {
+        let consumer = consumer.clone();
+        move |event| std::future::ready(consumer.lock().unwrap().receive(&event).map_err(Into::into))
+    });
+    let relay = || Relay::new([Outbox::new(store.clone(), [Pipeline::new("demo", handlers.clone())])]);
     let closing = CancellationToken::new();
     let shop = Shop::open(&path, narrate)?;
     let trading = tokio::task::spawn_blocking({
@@ -55,12 +59,13 @@ pub async fn run(args: Args) -> Result<()> {
     let books = trading.await??;
     relay().run_once(std::future::pending()).await?;
 
-    let tally = consumer.tally(&books.committed);
+    let tally = consumer.lock().unwrap().tally(&books.committed)?;
     say(format!(
-        "{} committed, {} rolled back, {} delivered: {} lost, {} invented, {} out of order",
+        "{} committed, {} rolled back, {} delivered, {} ignored: {} lost, {} invented, {} out of order",
         books.committed.len(),
         books.rolled_back,
-        tally.delivered,
+        tally.applied,
+        terminal::count(tally.duplicates as u64, "duplicate"),
         tally.lost,
         tally.invented,
         tally.out_of_order

@@ -30,6 +30,8 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
             say(format!("Already sent to {sink}: {}", count(*events, "event")))
         })?;
         erasure.archive_files.iter().try_for_each(|file| say(format!("Still in the archive file {file}")))?;
+        let missing = |file| say(format!("Not searched, because it is gone or on another host: {file}"));
+        erasure.missing_archive_files.iter().try_for_each(missing)?;
     }
     if !erasure.unreadable_archive_files.is_empty() {
         bail!(

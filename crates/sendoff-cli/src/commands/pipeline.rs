@@ -99,6 +99,9 @@ pub async fn run(command: Command, target: Target) -> Result<()> {
             let (name, owed) = (name.given(), status::measure(&target).await?);
             let effect = match to {
                 Start::Earliest => "It will send all events that are kept again, skipped ones too",
+                Start::Now if !target.has_reason() => {
+                    bail!("giving up what is owed needs a reason for the audit log: --reason TEXT")
+                }
                 Start::Now => "It will never send those",
             };
             consent.ask(&format!(

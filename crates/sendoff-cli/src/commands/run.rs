@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use sendoff::contracts::Contracts;
 use sendoff_relay::{DEFAULT_PIPELINE, Format, Pipeline, Relay, Retention, Start, open_sink};
 
 use crate::target::{Chosen, Target};
@@ -26,6 +27,9 @@ pub struct Args {
     /// Where a new pipeline begins: earliest or now [default: earliest]
     #[arg(long, value_parser = typed::start)]
     start: Option<Start>,
+    /// A folder of JSON Schemas; an event that breaks its schema is quarantined
+    #[arg(long, value_name = "DIR", value_parser = |folder: &str| Contracts::load(folder))]
+    contracts: Option<Contracts>,
     /// How long after this relay's death another takes over [default: 10s]
     #[arg(long, value_parser = typed::duration, value_name = "DURATION")]
     lease: Option<Duration>,
@@ -84,6 +88,7 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
 impl Args {
     fn overrule(&self, pipeline: &mut Pipeline) {
         pipeline.format = self.format.unwrap_or(pipeline.format);
+        pipeline.contracts = self.contracts.clone().or(pipeline.contracts.take());
         pipeline.start = self.start.unwrap_or(pipeline.start);
         pipeline.shards = self.shards.or(pipeline.shards);
         pipeline.batch_size = self.batch_size.or(pipeline.batch_size);

@@ -41,6 +41,7 @@ pub struct PipelineTable {
     #[serde(default)]
     pub headers: BTreeMap<String, Text>,
     pub topic_template: Option<Text>,
+    pub contracts: Option<Text>,
     pub start: Option<Text>,
     pub shards: Option<Text>,
     pub batch_size: Option<Text>,

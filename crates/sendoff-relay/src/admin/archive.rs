@@ -21,6 +21,7 @@ pub(super) const ERASED: &str = "";
 const ROWS_PER_INSERT: usize = 500;
 
 pub(super) struct File {
+    pub id: i64,
     location: String,
     name: String,
     range: Range,
@@ -78,14 +79,14 @@ pub(super) async fn files(
     (first, last): Range,
     selection: &Selection,
 ) -> Result<Vec<File>> {
-    let sql = "SELECT location, file, first_seq, last_seq FROM @sendoff_archives
+    let sql = "SELECT id, location, file, first_seq, last_seq FROM @sendoff_archives
                WHERE last_seq >= $1 AND first_seq <= $2 AND newest >= $3 AND oldest < $4 ORDER BY first_seq, id";
     let (since, until) =
         (selection.since.unwrap_or(Timestamp::UNIX_EPOCH), selection.until.unwrap_or(Timestamp::MAX));
     let rows = session.all(sql, params![first, last, since, until]).await?;
     Ok(rows
         .into_iter()
-        .map(|(location, name, first, last)| File { location, name, range: (first, last) })
+        .map(|(id, location, name, first, last)| File { id, location, name, range: (first, last) })
         .collect())
 }
 

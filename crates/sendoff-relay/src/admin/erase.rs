@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sendoff_core::Seq;
 use serde::Serialize;
 
-use super::events::{Progress, is_past};
+use super::events::Progress;
 use super::selection::Scan;
 use super::{Admin, Selection, archive};
 use crate::store::{Session, list, params};
@@ -22,6 +22,8 @@ pub struct Erasure {
     pub sinks: BTreeMap<String, u64>,
     /// These still hold such events. Replay will not send them.
     pub archive_files: Vec<String>,
+    /// These are not where they were written, at least as seen from this host.
+    pub missing_archive_files: Vec<String>,
     /// These could not be searched; each is given with the reason.
     pub unreadable_archive_files: Vec<String>,
 }
@@ -54,7 +56,7 @@ impl Admin {
         while let Some(mut events) = scan.next(session).await? {
             events.retain(|event| !event.erased);
             erasure.events += events.len() as u64;
-            erasure.count_sent(session, &progress, &events).await?;
+            erasure.count_sent(session, &progress, &events, i64::MAX).await?;
             if for_real && !events.is_empty() {
                 blank(session, &progress, &events).await?;
             }
@@ -70,19 +72,25 @@ impl Admin {
                     .map(Event::from_row)
                     .filter(|event| !event.erased && selection.matches(event))
                     .collect(),
-                Err(error) if error.kind == ErrorKind::NotFound => continue,
+                Err(error) if error.kind == ErrorKind::NotFound => {
+                    erasure.missing_archive_files.push(file.url());
+                    continue;
+                }
                 Err(error) => {
                     erasure.unreadable_archive_files.push(format!("{}: {error}", file.url()));
                     continue;
                 }
             };
-            erasure.count_sent(session, &progress, &events).await?;
+            erasure.count_sent(session, &progress, &events, file.id).await?;
             erasure.archive_files.extend((!events.is_empty()).then(|| file.url()));
             if for_real && !events.is_empty() {
                 held::note_outcomes(session, archive::ERASED, events.iter().map(|event| event.seq), true)
                     .await?;
                 blank(session, &progress, &events).await?;
             }
+        }
+        for (pipeline, _) in progress.0.iter().filter(|_| for_real) {
+            tracks::await_reload(session, &pipeline.name).await?;
         }
         Ok(erasure)
     }
@@ -94,11 +102,14 @@ impl Erasure {
         session: &mut Session,
         progress: &Progress,
         events: &[Event],
+        archive: i64,
     ) -> Result<()> {
         let Some(range) = events.first().zip(events.last()).map(|(first, last)| (first.seq, last.seq)) else {
             return Ok(());
         };
-        for (pipeline, shards) in &progress.0 {
+        for (pipeline, shards) in
+            progress.0.iter().filter(|(pipeline, _)| archive > pipeline.past.last_archive)
+        {
             let held = held::between(session, &pipeline.name, range).await?;
             let mut unsent =
                 BTreeSet::from_iter(held.into_iter().filter(|held| held.2 == 0).map(|held| held.0));
@@ -109,12 +120,7 @@ impl Erasure {
                     .filter(|(_, (skipped, _))| *skipped)
                     .map(|(seq, _)| seq),
             );
-            let was_sent = |event: &&Event| {
-                event.seq > pipeline.start_seq
-                    && is_past(shards, event)
-                    && pipeline.filter.matches(event)
-                    && !unsent.contains(&event.seq)
-            };
+            let was_sent = |event: &&Event| pipeline.has_taken(shards, event) && !unsent.contains(&event.seq);
             if let count @ 1.. = events.iter().filter(was_sent).count() as u64 {
                 *self.sinks.entry(format!("{} (pipeline {})", pipeline.sink, pipeline.name)).or_default() +=
                     count;

@@ -1,14 +1,14 @@
 //! What happened to this event?
 
 use jiff::Timestamp;
-use sendoff_core::{Position, Seq, shard_of};
+use sendoff_core::{Position, Seq};
 use serde::Serialize;
 
 use super::selection::Scan;
 use super::{Admin, HeldEvent, Selection, Version, quarantine};
 use crate::store::Session;
 use crate::tables::events::{self, Detail};
-use crate::tables::pipelines::{self, Stored};
+use crate::tables::pipelines::{self, Stored, is_past};
 use crate::tables::{held, history, tracks};
 use crate::{Error, Event, Result};
 
@@ -82,10 +82,6 @@ impl Progress {
         }
         Ok(Self(all))
     }
-}
-
-pub(super) fn is_past(shards: &[Position], event: &Event) -> bool {
-    !shards.is_empty() && shards[shard_of(event.lane, shards.len())].is_past(event.seq, event.lane)
 }
 
 impl Admin {
@@ -192,9 +188,9 @@ async fn delivery(
         (Some("retrying"), _) => (State::Retrying, None),
         (Some(_), _) => (State::Waiting, None),
         (None, Some((skipped, at))) => (if skipped { State::Skipped } else { State::Delivered }, Some(at)),
-        _ if !pipeline.filter.matches(event) => (State::NotMatched, None),
+        _ if !pipeline.matches(event) => (State::NotMatched, None),
         _ if !is_past(shards, event) => (State::Pending, None),
-        _ if seq <= pipeline.start_seq => (State::BeforeStart, None),
+        _ if pipeline.started_after(event) => (State::BeforeStart, None),
         _ => (State::Delivered, history::passed_at(session, name, seq).await?),
     };
     Ok(Delivery { name: name.clone(), state, settled_at, held })

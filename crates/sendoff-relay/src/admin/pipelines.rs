@@ -2,8 +2,8 @@
 
 use super::Admin;
 use crate::store::Session;
-use crate::tables::meta;
 use crate::tables::pipelines::{self, Stored};
+use crate::tables::{meta, tracks};
 use crate::{Result, Sink, Start};
 
 impl Admin {
@@ -12,10 +12,12 @@ impl Admin {
         Ok(pipelines::get(&mut self.store.session().await?, pipeline).await?.name)
     }
 
+    /// Returns once the relays have followed.
     pub async fn set_paused(&self, pipeline: &str, paused: bool) -> Result<()> {
         let (mut session, stored) = self.lock(pipeline).await?;
         pipelines::save(&mut session, &Stored { paused, ..stored }).await?;
-        self.finish(session, if paused { "pause" } else { "resume" }, pipeline, "").await
+        self.finish(session, if paused { "pause" } else { "resume" }, pipeline, "").await?;
+        tracks::await_reload(&mut self.store.session().await?, pipeline).await
     }
 
     /// From now on, only relays that were given this sink run the pipeline.

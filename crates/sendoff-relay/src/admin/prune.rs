@@ -57,22 +57,32 @@ impl Admin {
     /// Deletes, after archiving if that is set up, what was delivered longer ago than `older_than` or
     /// else the retention. Returns how many events went.
     pub async fn prune(&self, older_than: Option<Duration>) -> Result<u64> {
-        let session = &mut self.store.session().await?;
-        let Some(cutoff) = cutoff(session, older_than).await? else { return Ok(0) };
+        let mut session = self.store.session().await?;
+        let Some(cutoff) = cutoff(&mut session, older_than).await? else { return Ok(0) };
         // First, so that an interrupted run is on record too.
-        self.actor.record(session, "prune", None, &format!("events delivered before {cutoff}")).await?;
-        self.delete_before(session, cutoff, false).await
+        self.actor.record(&mut session, "prune", None, &format!("events delivered before {cutoff}")).await?;
+        drop(session);
+        self.delete_and_note(cutoff, false).await
     }
 
     /// The relay's own clean-up.
     pub(crate) async fn sweep(&self) -> Result<(Retention, u64)> {
-        let session = &mut self.store.session().await?;
-        let meta = meta::load(session).await?;
-        for pipeline in pipelines::all(session).await? {
-            history::thin(session, &pipeline.name, meta.now).await?;
+        let mut session = self.store.session().await?;
+        let meta = meta::load(&mut session).await?;
+        for pipeline in pipelines::all(&mut session).await? {
+            history::thin(&mut session, &pipeline.name, meta.now).await?;
         }
-        let Some(cutoff) = cutoff(session, None).await? else { return Ok((meta.retention, 0)) };
-        Ok((meta.retention, self.delete_before(session, cutoff, true).await?))
+        let Some(cutoff) = cutoff(&mut session, None).await? else { return Ok((meta.retention, 0)) };
+        drop(session);
+        Ok((meta.retention, self.delete_and_note(cutoff, true).await?))
+    }
+
+    /// Leaves word of a failure for `status`.
+    async fn delete_and_note(&self, cutoff: Timestamp, gently: bool) -> Result<u64> {
+        let result = self.delete_before(&mut self.store.session().await?, cutoff, gently).await;
+        let error = result.as_ref().err().map(ToString::to_string);
+        let noted = async { meta::note_cleanup(&mut self.store.session().await?, error).await }.await;
+        result.and_then(|deleted| noted.map(|()| deleted))
     }
 
     async fn delete_before(&self, session: &mut Session, cutoff: Timestamp, gently: bool) -> Result<u64> {

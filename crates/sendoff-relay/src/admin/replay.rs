@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use sendoff_core::{Position, Range, Ranges, Seq};
 use serde::{Deserialize, Serialize};
 
-use super::events::is_past;
 use super::selection::Scan;
 use super::{Admin, Selection, archive};
 use crate::store::{Session, json, params};
@@ -62,8 +61,7 @@ impl Plan {
         mut events: Vec<Event>,
     ) -> Result<Vec<Event>> {
         events.retain(|event| {
-            let was_passed = event.seq > pipeline.start_seq && is_past(&self.accepted, event);
-            was_passed && !event.erased && pipeline.filter.matches(event) && self.selection.matches(event)
+            pipeline.has_taken(&self.accepted, event) && !event.erased && self.selection.matches(event)
         });
         let Some(range) = events.first().zip(events.last()).map(|(first, last)| (first.seq, last.seq)) else {
             return Ok(events);
@@ -106,7 +104,8 @@ impl Admin {
             self.report("counting", scan.progress().0, scan.progress().1);
         }
         let in_table = chosen.count;
-        let candidates = archive::files(session, span, &request.selection).await?;
+        let mut candidates = archive::files(session, span, &request.selection).await?;
+        candidates.retain(|file| file.id > pipeline.past.last_archive);
         let archive_left_out = !request.from_archive && !candidates.is_empty();
         let (mut files, mut counted, total) = (Vec::new(), Ranges::default(), candidates.len() as i64);
         for (index, file) in candidates.into_iter().filter(|_| request.from_archive).enumerate() {

@@ -11,7 +11,7 @@ use crate::tables::events::{self, Detail};
 use crate::tables::pipelines::{self, Stored};
 use crate::tables::tracks::{self, Track};
 use crate::tables::{meta, relays};
-use crate::{Event, Filter, Result};
+use crate::{Event, Result};
 
 /// So many of the newest events are checked against the filters.
 const UNMATCHED_SAMPLE: i64 = 5000;
@@ -87,6 +87,7 @@ impl Admin {
                 .extend(retention.map(|kept| status.blocks_cleanup(kept.as_secs_f64())).unwrap_or_default());
             pipelines.push(status);
         }
+        blocked_by.extend(meta.cleanup_error);
         if stored.is_empty() {
             blocked_by.push("there is no pipeline yet".into());
         }
@@ -206,13 +207,13 @@ async fn open_transactions(
 }
 
 async fn unmatched(session: &mut Session, pipelines: &[Stored], last: i64) -> Result<Vec<Event>> {
-    if pipelines.iter().any(|pipeline| pipeline.filter == Filter::default()) {
+    if pipelines.iter().any(|pipeline| pipeline.has_always_matched_all()) {
         return Ok(Vec::new());
     }
     let newest = [((last - UNMATCHED_SAMPLE + 1).max(1), last)].into_iter().collect();
     let rows =
         events::fetch(session, newest, UNMATCHED_SAMPLE as usize, 16 << 20, Detail::Metadata).await?.rows;
     let is_unmatched =
-        |event: &Event| !event.erased && !pipelines.iter().any(|pipeline| pipeline.filter.matches(event));
+        |event: &Event| !event.erased && !pipelines.iter().any(|pipeline| pipeline.matches(event));
     Ok(rows.into_iter().map(Event::from_row).filter(is_unmatched).collect())
 }

@@ -58,7 +58,7 @@ async fn create(session: &mut Session, pipeline: &Pipeline, actor: &Actor) -> Re
         filter: pipeline.filter.clone(),
         shards: pipeline.shards.unwrap_or(1),
         paused: false,
-        start_seq: 0,
+        past: Default::default(),
     };
     pipelines::restart(session, &mut stored, pipeline.start).await?;
     actor.record(session, "create", Some(&stored.name), &format!("to {}", stored.sink)).await
@@ -89,8 +89,7 @@ async fn update(
     }
     if pipeline.filter != stored.filter {
         actor.record(session, "set filter", Some(name), &crate::store::json::write(&pipeline.filter)).await?;
-        stored.filter = pipeline.filter.clone();
-        pipelines::save(session, stored).await?;
+        pipelines::set_filter(session, stored, pipeline.filter.clone()).await?;
     }
     if let Some(shards) = pipeline.shards.filter(|shards| *shards != stored.shards) {
         actor.record(session, "reshard", Some(name), &format!("from {} to {shards}", stored.shards)).await?;

@@ -197,7 +197,8 @@ impl Runner<'_> {
 
 async fn send(sink: Arc<dyn Sink>, batch: Batch<Arc<Message>>) -> (Batch<Arc<Message>>, Vec<Answer>) {
     let answers = AssertUnwindSafe(sink.send(&batch.messages)).catch_unwind().await;
-    let answers =
-        answers.unwrap_or_else(|_| vec![Answer::Failed("the sink panicked".into()); batch.messages.len()]);
+    let answers = answers.unwrap_or_else(|_| {
+        vec![Answer::Failed("the sink or handler panicked".into()); batch.messages.len()]
+    });
     (batch, answers)
 }

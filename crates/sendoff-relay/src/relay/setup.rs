@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::tables::pipelines::check_shards;
-use crate::{Error, Filter, Format, Result, Settings, Sink, Store, Template};
+use crate::{Error, Event, Filter, Format, Result, Settings, Sink, Store, Template};
 
 /// The name of a pipeline that was given none. It refuses a new sink once it has delivered anything.
 pub const DEFAULT_PIPELINE: &str = "default";
@@ -43,6 +43,9 @@ pub struct Pipeline {
     pub filter: Filter,
     /// In place of each event's own topic.
     pub topic: Option<Template>,
+    /// An event whose payload breaks its contract is quarantined.
+    #[cfg(feature = "contracts")]
+    pub contracts: Option<sendoff::contracts::Contracts>,
     /// Where a new pipeline begins.
     pub start: Start,
     /// Into how many parts, each for any relay, its aggregates are split. None keeps the stored count.
@@ -100,13 +103,15 @@ impl std::fmt::Display for Retention {
 }
 
 impl Pipeline {
-    pub fn new(name: impl Into<String>, sink: Arc<dyn Sink>) -> Self {
+    pub fn new(name: impl Into<String>, sink: impl Sink + 'static) -> Self {
         Self {
             name: name.into(),
-            sink,
+            sink: Arc::new(sink),
             format: Format::default(),
             filter: Filter::default(),
             topic: None,
+            #[cfg(feature = "contracts")]
+            contracts: None,
             start: Start::default(),
             shards: None,
             batch_size: None,
@@ -146,6 +151,17 @@ impl Pipeline {
             Some((_, rule)) => Err(Error::invalid(rule)),
             None => self.shards.map_or(Ok(()), check_shards),
         }
+    }
+
+    /// Why an otherwise sound event must not be sent.
+    pub(super) fn objection(&self, _event: &Event) -> Option<String> {
+        #[cfg(feature = "contracts")]
+        if let Some(contracts) = &self.contracts {
+            let checked =
+                contracts.validate(&_event.event_type, _event.event_version, _event.payload.as_bytes());
+            return checked.err().map(|violation| violation.to_string());
+        }
+        None
     }
 
     pub(super) fn settings(&self, shards: usize, lease: Duration, poll_interval: Duration) -> Settings {

@@ -157,7 +157,7 @@ impl<'a> Source<'a> {
             }
         }
         let (seq, lane, bytes) = (event.seq, event.lane, event.size());
-        let message = match event.defect.take() {
+        let message = match event.defect.take().or_else(|| self.pipeline.objection(&event)) {
             Some(defect) => Err(defect),
             None if event.erased => Err("the event was erased".into()),
             None => Ok(Arc::new(Message { event, origin: self.origin.clone() })),

@@ -1,11 +1,12 @@
 //! What is stored of each pipeline, so that commands need no configuration to reason about it.
 
-use sendoff_core::{Position, Seq};
+use sendoff_core::{Position, shard_of};
+use serde::{Deserialize, Serialize};
 
 use super::tracks::{self, TrackId};
 use super::{events, history};
 use crate::store::{Session, json, params};
-use crate::{Error, Filter, Result, Start, unknown_word};
+use crate::{Error, Event, Filter, Result, Start, unknown_word};
 
 pub const MAX_SHARDS: usize = 64;
 
@@ -15,13 +16,48 @@ pub struct Stored {
     pub filter: Filter,
     pub shards: usize,
     pub paused: bool,
-    pub start_seq: Seq,
+    pub past: Past,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Past {
+    /// What was behind it when it started.
+    start: Position,
+    /// Archive files up to this one were written before it started.
+    pub last_archive: i64,
+    /// Each earlier filter, with where the shards stood when it was replaced.
+    filters: Vec<(Filter, Vec<Position>)>,
+}
+
+pub fn is_past(shards: &[Position], event: &Event) -> bool {
+    !shards.is_empty() && shards[shard_of(event.lane, shards.len())].is_past(event.seq, event.lane)
+}
+
+impl Stored {
+    /// By the filter that applied, or will apply, when the event is read.
+    pub fn matches(&self, event: &Event) -> bool {
+        let earlier = self.past.filters.iter().find(|(_, shards)| is_past(shards, event));
+        earlier.map_or(&self.filter, |(filter, _)| filter).matches(event)
+    }
+
+    pub fn has_always_matched_all(&self) -> bool {
+        self.filter == Filter::default() && self.past.filters.is_empty()
+    }
+
+    pub fn started_after(&self, event: &Event) -> bool {
+        self.past.start.is_past(event.seq, event.lane)
+    }
+
+    /// Whether shards that stand there have sent the event, or at least moved it to the held table.
+    pub fn has_taken(&self, shards: &[Position], event: &Event) -> bool {
+        is_past(shards, event) && !self.started_after(event) && self.matches(event)
+    }
 }
 
 pub async fn all(session: &mut Session) -> Result<Vec<Stored>> {
-    let sql = "SELECT name, sink, filter, shards, paused, start_seq FROM @sendoff_pipelines ORDER BY name";
-    let stored = |(name, sink, filter, shards, paused, start_seq): (_, _, String, _, _, _)| {
-        Ok(Stored { name, sink, filter: json::read(&filter)?, shards, paused, start_seq })
+    let sql = "SELECT name, sink, filter, shards, paused, past FROM @sendoff_pipelines ORDER BY name";
+    let stored = |(name, sink, filter, shards, paused, past): (_, _, String, _, _, String)| {
+        Ok(Stored { name, sink, filter: json::read(&filter)?, shards, paused, past: json::read(&past)? })
     };
     session.all(sql, params![]).await?.into_iter().map(stored).collect()
 }
@@ -51,10 +87,10 @@ pub async fn get(session: &mut Session, name: Option<&str>) -> Result<Stored> {
 pub async fn save(session: &mut Session, pipeline: &Stored) -> Result<()> {
     tracks::interrupt(session, &pipeline.name).await?;
     let sql = "INSERT INTO @sendoff_pipelines VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name)
-               DO UPDATE SET sink = $2, filter = $3, shards = $4, paused = $5, start_seq = $6";
-    let Stored { name, sink, filter, shards, paused, start_seq } = pipeline;
+               DO UPDATE SET sink = $2, filter = $3, shards = $4, paused = $5, past = $6";
+    let Stored { name, sink, filter, shards, paused, past } = pipeline;
     session
-        .execute(sql, params![name, sink, json::write(filter), *shards, *paused, *start_seq])
+        .execute(sql, params![name, sink, json::write(filter), *shards, *paused, json::write(past)])
         .await
         .map(drop)
 }
@@ -80,13 +116,24 @@ pub async fn reshard(session: &mut Session, pipeline: &mut Stored, shards: usize
     create_shards(session, pipeline, &position, delivered).await
 }
 
+/// The shards' owners are fenced, so that nothing more is passed over under the old filter.
+pub async fn set_filter(session: &mut Session, pipeline: &mut Stored, filter: Filter) -> Result<()> {
+    session
+        .execute("UPDATE @sendoff_tracks SET token = token + 1 WHERE pipeline = $1", params![&pipeline.name])
+        .await?;
+    let shards = tracks::shards(session, &pipeline.name).await?.into_iter().map(|track| track.position);
+    pipeline.past.filters.push((std::mem::replace(&mut pipeline.filter, filter), shards.collect()));
+    save(session, pipeline).await
+}
+
 /// Forgets all progress, and begins again.
 pub async fn restart(session: &mut Session, pipeline: &mut Stored, start: Start) -> Result<()> {
     let position = match start {
         Start::Earliest => Position::default(),
         Start::Now => events::present(session, 0).await?,
     };
-    pipeline.start_seq = position.high;
+    let last_archive = session.value("SELECT coalesce(max(id), 0) FROM @sendoff_archives", params![]).await?;
+    pipeline.past = Past { start: position.clone(), last_archive, filters: Vec::new() };
     tracks::interrupt(session, &pipeline.name).await?;
     let delivered = tracks::shards(session, &pipeline.name).await?.iter().map(|track| track.delivered).sum();
     remove(session, &pipeline.name).await?;

@@ -6,9 +6,11 @@ CREATE TABLE @sendoff_meta (
     -- NULL keeps events for ever.
     retention_seconds bigint,
     archive           text,
-    last_replay       bigint NOT NULL
+    last_replay       bigint NOT NULL,
+    -- Why the last clean-up failed.
+    cleanup_error     text
 );
-INSERT INTO @sendoff_meta VALUES (1, NULL, 604800, NULL, 0);
+INSERT INTO @sendoff_meta VALUES (1, NULL, 604800, NULL, 0, NULL);
 
 CREATE TABLE @sendoff_pipelines (
     name      text PRIMARY KEY,
@@ -16,8 +18,8 @@ CREATE TABLE @sendoff_pipelines (
     filter    text NOT NULL,
     shards    integer NOT NULL,
     paused    boolean NOT NULL,
-    -- Events up to this number predate the pipeline's start.
-    start_seq bigint NOT NULL
+    -- What it has passed over under earlier filters or at its start, which it must never replay.
+    past      text NOT NULL
 );
 
 -- A position with a lease: one for each shard of a pipeline (replay = 0) and for each replay.
@@ -36,8 +38,9 @@ CREATE TABLE @sendoff_tracks (
     expires_at {time},
     -- Each write must know the token of the last, which fences old owners and exposes lost writes.
     token      bigint NOT NULL DEFAULT 0,
-    -- An operator raises this to make the owner reload.
+    -- An operator raises this to make the owner reload, and the owner says which it has loaded.
     revision   bigint NOT NULL DEFAULT 0,
+    loaded     bigint NOT NULL DEFAULT 0,
     trouble    text,
     PRIMARY KEY (pipeline, replay, shard)
 );

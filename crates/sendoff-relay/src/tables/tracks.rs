@@ -111,6 +111,21 @@ pub async fn interrupt(session: &mut Session, pipeline: &str) -> Result<()> {
         .map(drop)
 }
 
+/// Waits until no live owner still works from before the last [`interrupt`]. Each notices within a
+/// fifth of its lease, or loses the lease.
+pub async fn await_reload(session: &mut Session, pipeline: &str) -> Result<()> {
+    let sql = "SELECT count(*) FROM @sendoff_tracks WHERE pipeline = $1 AND loaded < revision AND expires_at > {now}";
+    for _ in 0..600 {
+        if session.value::<i64>(sql, params![pipeline]).await? == 0 {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Err(Error::failed(format!(
+        "the change is stored, but a relay of pipeline {pipeline} has not taken it up yet; see `sendoff status`"
+    )))
+}
+
 /// The right to write a track, for as long as no other relay has taken it.
 pub struct Lease {
     pub id: TrackId,
@@ -128,7 +143,7 @@ impl Lease {
         duration: Duration,
     ) -> Result<Option<(Self, Track)>> {
         let sql = format!(
-            "UPDATE @sendoff_tracks SET owner = $2, expires_at = {{now}} + $3, token = token + 1
+            "UPDATE @sendoff_tracks SET owner = $2, expires_at = {{now}} + $3, token = token + 1, loaded = revision
              WHERE {} AND (owner IS NULL OR owner = $2 OR expires_at <= {{now}})",
             id.condition(1)
         );

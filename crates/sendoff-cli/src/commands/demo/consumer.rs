@@ -1,71 +1,75 @@
-//! The other end: it takes the events, and keeps count.
+//! Another service, with a database of its own. Its inbox lets it apply each event once.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
 
-use sendoff_relay::{Answer, Message, Sink, SinkLimits};
+use anyhow::{Result, ensure};
+use rusqlite::Connection;
+use sendoff::{Inbox, Outcome, Received};
 
 use crate::terminal::say;
 
-pub struct Consumer {
-    narrate: bool,
-    seen: Mutex<Seen>,
-}
+/// The consumer fails once, just after applying this many events, so that one of them comes again.
+const STUMBLES_AT: usize = 3;
 
-#[derive(Default)]
-struct Seen {
-    ids: HashSet<String>,
-    versions: HashMap<Option<String>, i64>,
-    out_of_order: usize,
+pub struct Consumer {
+    database: Connection,
+    inbox: Inbox,
+    narrate: bool,
+    applied: usize,
+    duplicates: usize,
 }
 
 pub struct Tally {
-    pub delivered: usize,
+    pub applied: usize,
+    pub duplicates: usize,
     pub lost: usize,
     pub invented: usize,
     pub out_of_order: usize,
 }
 
 impl Consumer {
-    pub fn new(narrate: bool) -> Self {
-        Self { narrate, seen: Mutex::default() }
+    pub fn open(narrate: bool) -> Result<Self> {
+        let database = Connection::open_in_memory()?;
+        database.execute_batch(sendoff::testing::SQLITE_TABLES)?;
+        database.execute_batch("CREATE TABLE journal (event_id TEXT, order_id TEXT, version INTEGER)")?;
+        Ok(Self { database, inbox: Inbox::new("journal")?, narrate, applied: 0, duplicates: 0 })
     }
 
-    pub fn tally(&self, committed: &HashSet<String>) -> Tally {
-        let seen = self.seen.lock().unwrap();
-        let (lost, invented) =
-            (committed.difference(&seen.ids).count(), seen.ids.difference(committed).count());
-        Tally { delivered: seen.ids.len(), lost, invented, out_of_order: seen.out_of_order }
-    }
-}
-
-#[async_trait::async_trait]
-impl Sink for Consumer {
-    fn name(&self) -> String {
-        "the demo's consumer".into()
-    }
-
-    fn limits(&self) -> SinkLimits {
-        SinkLimits { batch_size: 1000, concurrency: 1, keeps_order: true }
-    }
-
-    async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer> {
-        let mut seen = self.seen.lock().unwrap();
-        for event in batch.iter().map(|message| &message.event) {
-            if seen.ids.insert(event.event_id.clone()) {
-                let version = event.aggregate_version.unwrap_or_default();
-                let previous = seen.versions.insert(event.aggregate_id.clone(), version).unwrap_or(0);
-                seen.out_of_order += usize::from(version != previous + 1);
-            }
-            if self.narrate {
-                _ = say(format!(
-                    "consumer  {} {} {}",
-                    event.aggregate_id.as_deref().unwrap_or_default(),
-                    event.event_type,
-                    event.event_id
-                ));
-            }
+    pub fn receive(&mut self, event: &Received) -> Result<()> {
+        let mut transaction = self.database.transaction()?;
+        let outcome = self.inbox.handle_blocking(&mut transaction, event, |transaction| {
+            let entry = (&event.event_id, &event.aggregate_id, event.aggregate_version);
+            anyhow::Ok(transaction.execute("INSERT INTO journal VALUES (?1, ?2, ?3)", entry)?)
+        })?;
+        transaction.commit()?;
+        let is_new = matches!(outcome, Outcome::Applied(_));
+        *if is_new { &mut self.applied } else { &mut self.duplicates } += 1;
+        let stumbles = is_new && self.applied == STUMBLES_AT;
+        if self.narrate {
+            let remark = match (is_new, stumbles) {
+                (false, _) => " again: the inbox ignores the duplicate",
+                (true, true) => ", but its acknowledgement is lost",
+                (true, false) => "",
+            };
+            say(format!(
+                "consumer  {} {}{remark}",
+                event.aggregate_id.as_deref().unwrap_or_default(),
+                event.event_type
+            ))?;
         }
-        vec![Answer::Accepted; batch.len()]
+        ensure!(!stumbles, "the demo lost an acknowledgement on purpose");
+        Ok(())
+    }
+
+    pub fn tally(&self, committed: &HashSet<String>) -> Result<Tally> {
+        let mut journal = self.database.prepare("SELECT * FROM journal ORDER BY rowid")?;
+        let (mut ids, mut versions, mut out_of_order) = (HashSet::new(), HashMap::new(), 0);
+        for entry in journal.query_map([], |row| <(String, String, i64)>::try_from(row))? {
+            let (event_id, order, version) = entry?;
+            ids.insert(event_id);
+            out_of_order += usize::from(version != versions.insert(order, version).unwrap_or(0) + 1);
+        }
+        let (lost, invented) = (committed.difference(&ids).count(), ids.difference(committed).count());
+        Ok(Tally { applied: self.applied, duplicates: self.duplicates, lost, invented, out_of_order })
     }
 }

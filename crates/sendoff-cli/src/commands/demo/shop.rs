@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior};
+use sendoff::Event;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::terminal::say;
@@ -56,12 +58,9 @@ impl Shop {
         let status = STEPS[step];
         let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute("INSERT OR REPLACE INTO orders VALUES (?1, ?2)", [order, status])?;
-        let event_id = transaction.query_row(
-            "INSERT INTO sendoff_events (event_type, aggregate_type, aggregate_id, aggregate_version, payload)
-             VALUES ('order.' || ?2, 'order', ?1, ?3, json_object('order_id', ?1)) RETURNING event_id",
-            params![order, status, step as i64 + 1],
-            |row| row.get(0),
-        )?;
+        let event = Event::json(format!("order.{status}"), &json!({ "order_id": order }));
+        let event_id =
+            sendoff::emit_blocking(&transaction, event.aggregate("order", order).numbered())?.event_id;
         if self.narrate {
             say(format!(
                 "shop      {order} {status}{}",

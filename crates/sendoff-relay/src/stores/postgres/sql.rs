@@ -74,8 +74,9 @@ const HOLDERS: &str = "
     WHERE relation = ($1 || '_seq_seq')::regclass AND mode = 'RowExclusiveLock'
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
+/// INSERT on the events is for replay from the archive, and UPDATE for erasure.
 const RELAY_GRANTS: &str = "\
-GRANT SELECT, DELETE, UPDATE (payload, payload_bytes, headers, erased_at) ON @sendoff_events TO {role};
+GRANT SELECT, INSERT, DELETE, UPDATE (payload, payload_bytes, headers, erased_at) ON @sendoff_events TO {role};
 GRANT SELECT ON @sendoff_events_seq_seq TO {role};
 GRANT SELECT, UPDATE ON @sendoff_meta TO {role};
 GRANT SELECT, INSERT ON @sendoff_audit, @sendoff_archives TO {role};
