@@ -73,9 +73,7 @@ impl Inbox {
     /// then be applied twice.
     pub fn remember_for(self, window: Duration, replay_window: Duration) -> Result<Self, Error> {
         require(window > replay_window, || {
-            format!(
-                "the inbox would forget after {window:?} what can be replayed for {replay_window:?}: remember for longer"
-            )
+            format!("events can be replayed for {replay_window:?}: remember for longer than {window:?}")
         })?;
         // Longer is as good as for ever, and would leave the databases' range of dates.
         Ok(Self { window: window.min(365_000 * DAY), ..self })

@@ -13,7 +13,7 @@ macro_rules! adapt {
                 match self.get_database_backend() {
                     DbBackend::Postgres => Ok(Dialect::Postgres),
                     DbBackend::Sqlite => Ok(Dialect::Sqlite),
-                    other => Err(Error::Invalid(format!("{other:?} is not supported: use PostgreSQL or SQLite"))),
+                    other => Err(Error::Invalid(format!("sendoff needs PostgreSQL or SQLite, not {other:?}"))),
                 }
             }
 

@@ -19,7 +19,8 @@ macro_rules! adapt {
             }
 
             fn read_rows<'a>(&'a mut self, statement: Statement<'a>) -> Reply<'a, Vec<String>> {
-                Box::pin(async move { $module::query(self, statement).await.and_then(texts).map_err(Error::database) })
+                let rows = $module::query(self, statement);
+                Box::pin(async { rows.await.and_then(texts).map_err(Error::database) })
             }
         }
     )*};

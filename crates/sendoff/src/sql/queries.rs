@@ -62,7 +62,8 @@ impl Query {
             (Self::DrawNumbers, Postgres) => {
                 "INSERT INTO @sendoff_aggregates AS a (aggregate_type, aggregate_id, version)
                 SELECT e->>0, e->>1, (e->>2)::bigint FROM jsonb_array_elements(?::text::jsonb) AS e
-                ON CONFLICT (aggregate_type, aggregate_id) DO UPDATE SET version = a.version + excluded.version
+                ON CONFLICT (aggregate_type, aggregate_id)
+                    DO UPDATE SET version = a.version + excluded.version
                 RETURNING json_build_array(aggregate_type, aggregate_id, version)::text"
             }
             (Self::DrawNumbers, Sqlite) => {
@@ -84,7 +85,8 @@ impl Query {
                 ON CONFLICT DO NOTHING RETURNING to_json(event_id)::text"
             }
             (Self::ClaimMany, Sqlite) => {
-                "INSERT INTO sendoff_inbox (consumer_name, event_id) SELECT ?, value FROM json_each(?) WHERE true
+                "INSERT INTO sendoff_inbox (consumer_name, event_id) SELECT ?, value
+                    FROM json_each(?) WHERE true
                 ON CONFLICT DO NOTHING RETURNING json_quote(event_id)"
             }
 
@@ -97,39 +99,47 @@ impl Query {
             (Self::Prune, Sqlite) => {
                 "DELETE FROM sendoff_inbox WHERE (consumer_name, event_id) IN (
                     SELECT consumer_name, event_id FROM sendoff_inbox
-                    WHERE consumer_name = ? AND processed_at < strftime('%Y-%m-%dT%H:%M:%fZ', 'now', -? || ' seconds')
+                    WHERE consumer_name = ?
+                    AND processed_at < strftime('%Y-%m-%dT%H:%M:%fZ', 'now', -? || ' seconds')
                     ORDER BY processed_at LIMIT ?)"
             }
 
             // The idle update locks the row and returns it, whether or not it was there before.
             (Self::LockVersion, Postgres | Sqlite) => {
-                "INSERT INTO @sendoff_inbox_versions AS v (consumer_name, source, aggregate_type, aggregate_id, version)
+                "INSERT INTO @sendoff_inbox_versions AS v
+                    (consumer_name, source, aggregate_type, aggregate_id, version)
                 VALUES (?, ?, ?, ?, ?)
-                ON CONFLICT (consumer_name, source, aggregate_type, aggregate_id) DO UPDATE SET version = v.version
+                ON CONFLICT (consumer_name, source, aggregate_type, aggregate_id)
+                    DO UPDATE SET version = v.version
                 RETURNING CAST(version AS text)"
             }
             (Self::RaiseVersion, Postgres | Sqlite) => {
-                "INSERT INTO @sendoff_inbox_versions AS v (consumer_name, source, aggregate_type, aggregate_id, version)
+                "INSERT INTO @sendoff_inbox_versions AS v
+                    (consumer_name, source, aggregate_type, aggregate_id, version)
                 VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT (consumer_name, source, aggregate_type, aggregate_id)
                 DO UPDATE SET version = excluded.version WHERE v.version < excluded.version"
             }
             (Self::Buffer, Postgres | Sqlite) => {
-                "INSERT INTO @sendoff_inbox_buffer (consumer_name, source, aggregate_type, aggregate_id, version, envelope)
+                "INSERT INTO @sendoff_inbox_buffer
+                    (consumer_name, source, aggregate_type, aggregate_id, version, envelope)
                 VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
             }
             (Self::TakeBuffered, Postgres | Sqlite) => {
                 "DELETE FROM @sendoff_inbox_buffer
-                WHERE consumer_name = ? AND source = ? AND aggregate_type = ? AND aggregate_id = ? AND version = ?
+                WHERE consumer_name = ? AND source = ? AND aggregate_type = ? AND aggregate_id = ?
+                    AND version = ?
                 RETURNING envelope"
             }
             (Self::DiscardBuffered, Postgres | Sqlite) => {
                 "DELETE FROM @sendoff_inbox_buffer
-                WHERE consumer_name = ? AND source = ? AND aggregate_type = ? AND aggregate_id = ? AND version <= ?"
+                WHERE consumer_name = ? AND source = ? AND aggregate_type = ? AND aggregate_id = ?
+                    AND version <= ?"
             }
 
             (Self::Waiting, Postgres) => {
-                "SELECT json_build_array(source, aggregate_type, aggregate_id, v.version + 1, min(b.version), count(*),
+                "SELECT json_build_array(source, aggregate_type, aggregate_id, v.version + 1,
+                    min(b.version), count(*),
                     greatest(0, extract(epoch FROM clock_timestamp() - min(buffered_at)) * 1000)::bigint)::text
                 FROM @sendoff_inbox_buffer AS b
                 JOIN @sendoff_inbox_versions AS v USING (consumer_name, source, aggregate_type, aggregate_id)
@@ -137,7 +147,8 @@ impl Query {
                 GROUP BY source, aggregate_type, aggregate_id, v.version ORDER BY min(buffered_at) LIMIT ?"
             }
             (Self::Waiting, Sqlite) => {
-                "SELECT json_array(source, aggregate_type, aggregate_id, v.version + 1, min(b.version), count(*),
+                "SELECT json_array(source, aggregate_type, aggregate_id, v.version + 1,
+                    min(b.version), count(*),
                     max(0, CAST((julianday('now') - julianday(min(buffered_at))) * 86400000 AS INTEGER)))
                 FROM sendoff_inbox_buffer AS b
                 JOIN sendoff_inbox_versions AS v USING (consumer_name, source, aggregate_type, aggregate_id)
@@ -154,12 +165,14 @@ impl Query {
                 FROM @sendoff_events AS e,
                     CAST(pg_current_xact_id()::text AS bigint) AS mine,
                     CAST((e.xmin::text::bigint - mine) & 4294967295 AS bigint) AS ahead
-                WHERE CASE WHEN ahead < 2147483648 THEN pg_xact_status((mine + ahead)::text::xid8) = 'in progress' END
+                WHERE CASE WHEN ahead < 2147483648
+                    THEN pg_xact_status((mine + ahead)::text::xid8) = 'in progress' END
                 ORDER BY seq"
             }
             (Self::Emitted, Sqlite) => {
                 "SELECT json_array(event_id, event_type, event_version, aggregate_type, aggregate_id,
-                    aggregate_version, topic, content_type, headers, coalesce(nullif(occurred_at, ''), created_at),
+                    aggregate_version, topic, content_type, headers,
+                    coalesce(nullif(occurred_at, ''), created_at),
                     payload, hex(payload_bytes))
                 FROM sendoff_events ORDER BY seq"
             }

@@ -1,0 +1,104 @@
+//! A fresh database with sendoff's tables, and a connection of the test's own to look into it.
+
+use std::path::PathBuf;
+
+use sendoff::sql::Dialect;
+use sendoff::{Received, schema};
+
+pub enum Database {
+    Postgres(testkit::Database),
+    Sqlite(tempfile::TempDir),
+}
+
+impl Database {
+    pub async fn new(dialect: Dialect) -> Self {
+        let (database, tables) = match dialect {
+            Dialect::Postgres => (
+                Self::Postgres(testkit::Postgres::shared().database().await),
+                schema::POSTGRES.replace('@', ""),
+            ),
+            _ => (
+                Self::Sqlite(tempfile::tempdir().unwrap()),
+                format!("PRAGMA journal_mode = WAL; {}", schema::SQLITE),
+            ),
+        };
+        database.run(&tables).await;
+        database
+    }
+
+    /// For SQLite, the file's path.
+    pub fn location(&self) -> String {
+        match self {
+            Self::Postgres(database) => database.url(),
+            Self::Sqlite(dir) => PathBuf::from(dir.path()).join("test.db").display().to_string(),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        match self {
+            Self::Postgres(_) => self.location(),
+            Self::Sqlite(_) => format!("sqlite:{}", self.location()),
+        }
+    }
+
+    pub async fn client(&self) -> tokio_postgres::Client {
+        let Self::Postgres(database) = self else { panic!("not PostgreSQL") };
+        database.connect().await
+    }
+
+    pub fn sqlite(&self) -> rusqlite::Connection {
+        let connection = rusqlite::Connection::open(self.location()).unwrap();
+        connection.busy_timeout(testkit::wait::DEADLINE).unwrap();
+        connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
+        connection
+    }
+
+    pub async fn run(&self, sql: &str) {
+        match self {
+            Self::Postgres(_) => self.client().await.batch_execute(sql).await.unwrap(),
+            Self::Sqlite(_) => self.sqlite().execute_batch(sql).unwrap(),
+        }
+    }
+
+    /// The committed values of `column`, as text, with NULL as `-`.
+    pub async fn column(&self, column: &str, from: &str) -> Vec<String> {
+        let sql = format!("SELECT coalesce(CAST({column} AS text), '-') AS shown FROM {from}");
+        match self {
+            Self::Postgres(_) => {
+                self.client().await.query(&sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
+            }
+            Self::Sqlite(_) => {
+                let connection = self.sqlite();
+                let mut statement = connection.prepare(&sql).unwrap();
+                statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+            }
+        }
+    }
+
+    /// `column` of each committed event, in the order that the relay reads them.
+    pub async fn events(&self, column: &str) -> Vec<String> {
+        self.column(column, "sendoff_events ORDER BY seq").await
+    }
+
+    pub async fn count(&self, from: &str) -> usize {
+        self.column("count(*)", from).await[0].parse().unwrap()
+    }
+}
+
+pub fn received(event_id: &str) -> Received {
+    Received {
+        event_id: event_id.into(),
+        event_type: "order.paid".into(),
+        source: "shop".into(),
+        ..Received::default()
+    }
+}
+
+pub fn numbered(order: &str, version: i64) -> Received {
+    Received {
+        aggregate_type: Some("order".into()),
+        aggregate_id: Some(order.into()),
+        aggregate_version: Some(version),
+        ..received(&format!("{order}{version}"))
+    }
+}
