@@ -6,6 +6,7 @@
 pub mod install;
 pub mod kafka;
 pub mod ledger;
+pub mod moto;
 pub mod outbox;
 pub mod pgbouncer;
 pub mod port;
