@@ -35,6 +35,8 @@ impl Relay {
         command
             .args(args)
             .env("NO_PROXY", "127.0.0.1,localhost")
+            // A URL without a host must not find the machine's own PostgreSQL.
+            .env("PGHOST", &*dir)
             .envs(env.iter().copied())
             .current_dir(&*dir);
         let process =

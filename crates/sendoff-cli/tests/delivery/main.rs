@@ -3,3 +3,6 @@
 #[macro_use]
 #[path = "../support/mod.rs"]
 mod support;
+
+mod arrivals;
+mod sinks;

@@ -7,9 +7,9 @@
 use std::ops::Deref;
 
 use serde_json::Value;
-use testkit::ledger::Fate;
+use testkit::ledger::{Fate, Verdict};
 use testkit::relay::Output;
-use testkit::{Database, Event, Ledger, Outbox, Postgres, Relay, eventually, eventually_eq};
+use testkit::{Database, Event, Ledger, Outbox, Postgres, Relay, Webhook, eventually, eventually_eq};
 
 pub const SENDOFF: &str = env!("CARGO_BIN_EXE_sendoff");
 
@@ -105,6 +105,11 @@ impl App {
     pub async fn commit(&self, events: &[Event]) {
         self.ledger.record(events, Fate::Committed);
         self.insert(events).await;
+    }
+
+    /// Waits until `webhook` has accepted every committed event, with no promise broken.
+    pub async fn wait_for_all(&self, webhook: &Webhook) -> Verdict {
+        self.ledger.wait_for_all(async || webhook.deliveries()).await
     }
 
     /// Starts `sendoff ARGS --database URL`.

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::value::RawValue;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,13 +17,18 @@ impl Delivery {
         Self { id: id.into(), body: body.as_ref().into() }
     }
 
-    /// From the `envelope` format, for an event with a JSON payload.
+    /// From the `envelope` format.
     pub fn from_envelope(envelope: &str) -> Self {
         let fields: HashMap<&str, &RawValue> = serde_json::from_str(envelope)
             .unwrap_or_else(|error| panic!("{error} in the envelope {envelope}"));
         let field =
             |name| fields.get(name).unwrap_or_else(|| panic!("no {name} in the envelope {envelope}")).get();
-        Self { id: serde_json::from_str(field("event_id")).expect("a text id"), body: field("data").into() }
+        let text = |name| serde_json::from_str::<String>(field(name)).expect("a JSON string");
+        let body = match fields.contains_key("data_base64") {
+            true => BASE64_STANDARD.decode(text("data_base64")).expect("Base64"),
+            false => field("data").into(),
+        };
+        Self { id: text("event_id"), body }
     }
 
     /// From what `file:` or `stdout:` has written, leaving out a last line that is not yet complete.
