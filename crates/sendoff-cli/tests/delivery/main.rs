@@ -5,4 +5,13 @@
 mod support;
 
 mod arrivals;
+mod bad_input;
+mod formats;
+mod init;
+mod leases;
+mod looking;
+mod promises;
+mod run;
 mod sinks;
+mod stores;
+mod urls;

@@ -46,6 +46,7 @@ macro_rules! on_each_store_version {
 macro_rules! cases {
     ($name:ident: $($case:ident = $argument:expr),+ $(,)?) => {
         mod $name {
+            #[allow(unused_imports)]
             use super::*;
             $(
                 #[tokio::test]

@@ -98,3 +98,27 @@ async fn headers_that_http_cannot_carry_are_quarantined_unsent() {
     app.wait_for_count("delivered", 1).await;
     assert_eq!(webhook.requests().len(), 1);
 }
+
+/// At first this looks like an outage.
+#[tokio::test]
+async fn a_long_run_of_rejections_does_not_hold_back_the_good_events_behind_it() {
+    let (app, webhook) = (App::new(Store::Sqlite).await, Webhook::start());
+    webhook.answer(|request| Answer::status(if request.id().starts_with("bad") { 400 } else { 200 }));
+    app.commit(&Vec::from_iter((0..60).map(|n| Event::new(format!("bad{n}")).of(n.to_string())))).await;
+    let _relay = app.relay(&webhook.url(), &[]);
+    app.wait_for_trouble().await;
+    app.commit(&series("good", 2)).await;
+    wait_for_exactly(&["good1", "good2"], async || webhook.deliveries()).await;
+    app.wait_for_count("quarantined", 60).await;
+}
+
+#[tokio::test]
+async fn a_request_that_gets_no_answer_is_given_up_and_repeated_before_its_successor() {
+    let (app, webhook) = (App::new(Store::Sqlite).await, Webhook::start());
+    let mut silence = Some(Answer::never());
+    webhook.answer(move |_| silence.take().unwrap_or_else(Answer::ok));
+    app.commit(&series("a", 2)).await;
+    let _relay = app.relay(&webhook.url(), &[]);
+    app.wait_for_all(&webhook).await;
+    assert_eq!(Vec::from_iter(webhook.requests().iter().map(|request| request.id())), ["a1", "a1", "a2"]);
+}

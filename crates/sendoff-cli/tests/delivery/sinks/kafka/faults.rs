@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use rdkafka::consumer::{Consumer, StreamConsumer};
-use rdkafka::message::Headers;
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use testkit::{Delivery, Event, Kafka, Workload, eventually};
-use tokio::time::timeout;
+use testkit::wait::DEADLINE;
+use testkit::{Event, Kafka, Workload, eventually};
 
 use super::Topic;
-use crate::arrivals::assert_nothing_is_blamed;
+use crate::arrivals::{assert_nothing_is_blamed, wait_for_quarantine};
 use crate::sinks::{Destination, commit};
 use crate::support::{App, Store, assert_mentions, series};
 
@@ -63,48 +62,34 @@ async fn swallowed_acknowledgements_end_in_a_new_client_and_order_holds() {
     assert!(verdict.duplicates > 0, "what was stored unacknowledged must have been sent again");
 }
 
+/// One event at a time: unlike a broker, the mock would store a record whose predecessor it refused.
 #[tokio::test]
-async fn errors_injected_among_requests_in_flight_keep_the_order() {
+async fn errors_that_may_pass_are_retried_and_only_a_bad_record_is_quarantined() {
     use RDKafkaRespErr::*;
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("order", 1, 1).unwrap();
-    cluster.broker_round_trip_time(1, Duration::from_millis(10)).unwrap();
-    let errors = [
+    let app = App::new(Store::Sqlite).await;
+    let _relay = app.relay(&format!("kafka://{}", cluster.bootstrap_servers()), &[]);
+    let client: BaseConsumer =
+        ClientConfig::new().set("bootstrap.servers", cluster.bootstrap_servers()).create().unwrap();
+    let stored = || client.fetch_watermarks("order", 0, DEADLINE).unwrap().1;
+
+    let passing = [
         RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT,
         RD_KAFKA_RESP_ERR_UNKNOWN,
         RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
-        RD_KAFKA_RESP_ERR_INVALID_RECORD,
         RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION,
         RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+        RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED,
     ];
-    let app = App::new(Store::Sqlite).await;
-    let _relay = app.relay(&format!("kafka://{}", cluster.bootstrap_servers()), &[]);
-    let consumer: StreamConsumer = ClientConfig::new()
-        .set("bootstrap.servers", cluster.bootstrap_servers())
-        .set("group.id", "test")
-        .set("fetch.wait.max.ms", "20")
-        .create()
-        .unwrap();
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_offset("order", 0, Offset::Beginning).unwrap();
-    consumer.assign(&partitions).unwrap();
-
-    let mut deliveries = Vec::new();
-    for (round, error) in errors.into_iter().enumerate() {
-        // The first record goes through, and the error meets a batch with others behind it.
-        cluster.request_errors(RDKafkaApiKey::Produce, &[RD_KAFKA_RESP_ERR_NO_ERROR, error]);
-        let event = |number| Event::new(format!("r{round}-{number}")).of("a").payload("1".repeat(6000));
-        app.commit(&Vec::from_iter((0..120).map(event))).await;
-        let read = async || {
-            while let Ok(Ok(record)) = timeout(Duration::from_millis(20), consumer.recv()).await {
-                let id = record.headers().unwrap().iter().find(|header| header.key == "ce_id").unwrap();
-                deliveries.push(Delivery::new(
-                    str::from_utf8(id.value.unwrap()).unwrap(),
-                    record.payload().unwrap(),
-                ));
-            }
-            deliveries.clone()
-        };
-        app.ledger.wait_for_all(read).await;
+    for (error, count) in passing.into_iter().zip(1..) {
+        cluster.request_errors(RDKafkaApiKey::Produce, &[error; 2]);
+        app.commit(&[Event::new(format!("{error:?}")).of("a")]).await;
+        app.wait_for_count("delivered", count).await;
+        assert_eq!(stored(), count as i64, "{error:?}");
     }
+
+    cluster.request_errors(RDKafkaApiKey::Produce, &[RD_KAFKA_RESP_ERR_INVALID_RECORD; 10]);
+    app.commit(&[Event::new("bad").of("a")]).await;
+    assert_mentions(&wait_for_quarantine(&app, &["bad"]).await[0], &["refused the record"]);
 }
