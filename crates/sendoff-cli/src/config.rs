@@ -78,8 +78,10 @@ impl Config {
                 let mut retention = [&table.retention, &self.file.retention].into_iter().flatten();
                 let mut archive = [&table.archive, &self.file.archive].into_iter().flatten();
                 outbox.retention = self.optional(&retention.next().cloned(), typed::retention)?;
-                outbox.archive =
-                    self.optional(&archive.next().cloned(), |place| anyhow::Ok(self.archive(place)))?;
+                self.optional(&archive.next().cloned(), |place| {
+                    outbox.archive = Some(self.archive(place));
+                    outbox.check()
+                })?;
                 outbox.source =
                     self.optional(&table.source, |source| anyhow::Ok(source.replace("{database}", &name)))?;
                 outbox.name = name;

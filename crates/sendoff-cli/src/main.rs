@@ -32,8 +32,9 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| exit_for_usage(&error));
     start_logging();
-    // The work is waiting, not computing, and each thread costs memory.
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    // One thread outruns a database, and each further one would grow a heap of its own.
+    let threads = std::env::var("SENDOFF_THREADS").ok().and_then(|threads| threads.parse().ok());
+    let threads = threads.map_or(1, std::num::NonZeroUsize::get);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let runtime = runtime.expect("cannot start threads");
     let result = runtime.block_on(cli.command.run(cli.target));
@@ -56,10 +57,12 @@ fn exit_for_usage(error: &clap::Error) -> ! {
     }
     let mut message = error.render().to_string();
     for argument in std::env::args_os() {
-        if let Some((_, secret)) =
-            argument.to_string_lossy().split_once("://").filter(|url| !url.1.is_empty())
-        {
-            message = message.replace(&format!("://{secret}"), "://…");
+        for marker in ["://", "password="] {
+            if let Some((_, secret)) =
+                argument.to_string_lossy().split_once(marker).filter(|parts| !parts.1.is_empty())
+            {
+                message = message.replace(&format!("{marker}{secret}"), &format!("{marker}…"));
+            }
         }
     }
     eprint!("{message}");

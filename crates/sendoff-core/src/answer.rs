@@ -20,6 +20,17 @@ pub enum Answer {
 }
 
 impl Answer {
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Accepted | Self::Unsent => None,
+            Self::Invalid(reason)
+            | Self::Rejected(reason)
+            | Self::Unroutable(reason)
+            | Self::Failed(reason)
+            | Self::Unavailable { reason, .. } => Some(reason),
+        }
+    }
+
     pub fn unavailable(reason: impl Into<String>) -> Self {
         Self::Unavailable { reason: reason.into(), retry_after: None }
     }

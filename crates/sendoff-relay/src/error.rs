@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Unreachable,
     /// The table's numbers no longer mean what they meant when a position was stored.
     Renumbered,
+    /// The table's sequence was set back, so new rows may have taken numbers that were passed.
+    Rewound,
     /// Another relay or an operator has taken over the work.
     Fenced,
     /// Anything else; it may pass.

@@ -16,6 +16,11 @@ pub trait Sink: Send + Sync {
 
     fn limits(&self) -> SinkLimits;
 
+    /// Connects ahead of the first event, so that a wrong address shows at once. It sends nothing.
+    async fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Sends a batch, and answers for each message in turn. A missing answer or a panic means failed.
     ///
     /// - [`Answer::Accepted`] means the destination's strongest acknowledgement: the relay will not
@@ -37,6 +42,10 @@ impl<S: Sink + ?Sized> Sink for Arc<S> {
 
     fn limits(&self) -> SinkLimits {
         S::limits(self)
+    }
+
+    async fn check(&self) -> Result<(), String> {
+        S::check(self).await
     }
 
     async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer> {

@@ -9,6 +9,9 @@ use crate::{Answer, Lane, Time};
 /// How long slow aggregates may fill memory, while the sink has room, before they move to disk.
 const SLOW_LANE_PATIENCE: Duration = Duration::from_millis(500);
 
+/// A shorter lane is not what fills memory, however slow the sink is.
+const LONG_LANE: usize = 8;
+
 /// How long failing events may fill memory before they move to disk, in case better ones follow.
 const SUSPECT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -137,7 +140,9 @@ impl<T: Clone> Engine<T> {
         let since = self.full_since.filter(|_| self.may_call(now))?;
         match &self.gate.outage {
             Some(outage) => outage.suspected.then(|| since + SUSPECT_PATIENCE),
-            None => self.lanes.ready.is_empty().then(|| self.gate.opens_at().max(since + SLOW_LANE_PATIENCE)),
+            // A sink that takes whole runs drains a busy lane as fast as any other.
+            None if self.sink.keeps_order || !self.lanes.ready.is_empty() => None,
+            None => Some(self.gate.opens_at().max(since + SLOW_LANE_PATIENCE)),
         }
     }
 
@@ -149,7 +154,8 @@ impl<T: Clone> Engine<T> {
         self.full_since = None;
         let mut lanes = Vec::from(std::mem::take(&mut self.lanes.ready));
         self.lanes.recall_wanted |= !lanes.is_empty();
-        lanes.extend(self.lanes.longer_than(1).into_iter().filter(|lane| self.lanes.is_in_flight(*lane)));
+        let long = self.lanes.longer_than(LONG_LANE.min(self.settings.batch_size) - 1);
+        lanes.extend(long.into_iter().filter(|lane| self.lanes.is_in_flight(*lane)));
         lanes.into_iter().for_each(|lane| self.lanes.spill(lane));
     }
 }

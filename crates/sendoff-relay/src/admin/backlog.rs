@@ -85,6 +85,10 @@ impl Backlog {
     }
 }
 
+pub(super) fn count_events(count: u64) -> String {
+    format!("{count} event{}", if count == 1 { "" } else { "s" })
+}
+
 impl Admin {
     /// What a pipeline still owes of the events up to `last`, and why; None if nothing.
     pub(crate) async fn debt(&self, pipeline: &str, last: Seq) -> Result<Option<String>> {
@@ -105,9 +109,9 @@ impl Admin {
             return Ok(None);
         }
         let mut parts = vec![format!(
-            "{}{} events are still owed",
+            "{}{} still owed",
             if backlog.is_estimate { "about " } else { "" },
-            backlog.pending()
+            count_events(backlog.pending())
         )];
         parts.extend(replays.iter().map(|track| format!("replay {} is not finished", track.id.replay)));
         parts.extend(stored.paused.then(|| format!("it is paused (`sendoff pipeline resume {pipeline}`)")));

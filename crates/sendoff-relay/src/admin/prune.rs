@@ -150,7 +150,7 @@ async fn next_doomed(session: &mut Session, cutoff: Timestamp, after: Seq) -> Re
     let range = (first, horizon.min(first + BATCH - 1));
     let mut spared = Vec::new();
     for track in &tracks {
-        events::verify(session, &track.position).await?;
+        track.verify(session).await?;
         spared.extend(track.position.anchor.as_ref().map(|anchor| anchor.seq));
     }
     // Held first: an event that leaves that table in between is then found among the outcomes.

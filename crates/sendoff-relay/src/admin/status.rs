@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Admin;
-use super::backlog::Backlog;
+use super::backlog::{Backlog, count_events};
 use super::replay::Plan;
 use crate::store::{Session, json};
 use crate::tables::events::{self, Detail};
@@ -138,8 +138,7 @@ async fn pipeline_status(
     };
     let mut trouble = tracks.iter().find_map(|track| track.trouble.clone());
     for shard in shards.iter().filter(|shard| shard.owner.is_none()) {
-        trouble =
-            events::verify(session, &shard.position).await.err().map(|error| error.to_string()).or(trouble);
+        trouble = shard.verify(session).await.err().map(|error| error.to_string()).or(trouble);
     }
     Ok(PipelineStatus {
         name: pipeline.name.clone(),
@@ -173,8 +172,8 @@ impl PipelineStatus {
             () if self.trouble.is_some() => Some("is in trouble"),
             () => (self.oldest_pending_seconds > retention_seconds).then_some("is behind"),
         };
-        let behind = why.map(|why| format!("pipeline {name} {why}, and owes {} events", self.pending));
-        let holds = (held > 0).then(|| format!("pipeline {name} holds {held} events, which are kept"));
+        let behind = why.map(|why| format!("pipeline {name} {why}, and owes {}", count_events(self.pending)));
+        let holds = (held > 0).then(|| format!("pipeline {name} holds {}", count_events(held)));
         let replays = self
             .replays
             .iter()

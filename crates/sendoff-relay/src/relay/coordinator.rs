@@ -97,7 +97,18 @@ impl Coordinator {
             relays::announce(&mut session, relay, &self.offers, *lease * 7 / 10).await?;
             self.announce_at = Instant::now() + *lease / 4;
         }
-        relays::survey(&mut session).await
+        let survey = relays::survey(&mut session).await?;
+        let is_missing = |name: &&String| survey.tracks.iter().all(|track| track.id.pipeline != **name);
+        let missing: Vec<_> =
+            self.offers.iter().filter(is_missing).filter_map(|name| self.context.pipeline(name)).collect();
+        if missing.is_empty() {
+            return Ok(survey);
+        }
+        drop(session);
+        for pipeline in missing {
+            register::register_if_lost(&self.context, pipeline).await?;
+        }
+        relays::survey(&mut outbox.store.session().await?).await
     }
 
     fn adjust(&mut self, survey: &Survey) {

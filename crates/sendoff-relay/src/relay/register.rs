@@ -27,6 +27,17 @@ pub(super) async fn register(context: &Context) -> Result<()> {
     relays::withdraw(&mut session, &context.relay).await
 }
 
+/// A failover to a standby that was behind can undo a registration. An operator's removal stands.
+pub(super) async fn register_if_lost(context: &Context, pipeline: &Pipeline) -> Result<()> {
+    let mut session = context.outbox.store.transaction().await?;
+    apply_options(&mut session, &context.outbox, &context.actor()).await?;
+    let sql = "SELECT action FROM @sendoff_audit WHERE pipeline = $1 LIMIT 1";
+    if session.column::<String>(sql, params![&pipeline.name]).await?.is_empty() {
+        create(&mut session, pipeline, &context.actor()).await?;
+    }
+    session.commit().await
+}
+
 async fn apply_options(session: &mut Session, outbox: &Outbox, actor: &Actor) -> Result<()> {
     let mut meta = meta::lock(session).await?;
     if meta.source.is_empty() {

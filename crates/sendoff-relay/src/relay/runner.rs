@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
-use sendoff_core::{Answer, Batch, Engine, SinkLimits, Time, Until};
+use sendoff_core::{Answer, Backoff, Batch, Engine, SinkLimits, Time, Until};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
 use super::log::Throttle;
@@ -43,7 +44,7 @@ pub(super) async fn run(
     let released = async {
         let mut session = context.outbox.store.session().await?;
         if let Some(error) = result.as_ref().err().filter(|error| error.kind != ErrorKind::Fenced) {
-            tracks::report(&mut session, id, &context.relay, &error.to_string()).await?;
+            tracks::report(&mut session, id, &context.relay, error).await?;
         }
         tracks::release(&mut session, id, &context.relay).await
     };
@@ -71,6 +72,9 @@ async fn claim_and_drive(
             pipeline.sink.name()
         );
     }
+    let checks = (until == Until::Forever && id.shard == 0 && id.replay == 0)
+        .then(|| await_sink(pipeline.sink.clone(), label.clone()));
+    let _checking = checks.map(|checks| AbortOnDropHandle::new(tokio::spawn(checks)));
     let limits = pipeline.sink.limits();
     let limits = SinkLimits { concurrency: pipeline.concurrency.unwrap_or(limits.concurrency), ..limits };
     let settings = pipeline.settings(source.shards, context.lease, context.poll_interval);
@@ -193,6 +197,16 @@ impl Runner<'_> {
             None => self.outage_log.recover(|| format!("{}: the sink is back", self.label)),
         }
     }
+}
+
+/// Tells of a sink that is not there, even while there is nothing to send.
+async fn await_sink(sink: Arc<dyn Sink>, label: String) {
+    let mut log = Throttle::default();
+    while let Err(reason) = sink.check().await {
+        log.warn(format!("{label}: waiting for the sink: {reason}"));
+        tokio::time::sleep(Backoff::OUTAGE.longest).await;
+    }
+    log.recover(|| format!("{label}: the sink is there"));
 }
 
 async fn send(sink: Arc<dyn Sink>, batch: Batch<Arc<Message>>) -> (Batch<Arc<Message>>, Vec<Answer>) {

@@ -75,7 +75,9 @@ impl Outbox {
         Self { name: "default".into(), store, pipelines, retention: None, archive: None, source: None }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// Fails, with the remedy, on a value that makes no sense.
+    pub fn check(&self) -> Result<()> {
+        self.archive.as_deref().map(crate::admin::archive::location).transpose()?;
         for (index, pipeline) in self.pipelines.iter().enumerate() {
             pipeline.check()?;
             if self.pipelines[..index].iter().any(|earlier| earlier.name == pipeline.name) {

@@ -65,7 +65,7 @@ impl<'a> Source<'a> {
         let shards = if id.replay == 0 { stored.shards } else { 1 };
         let source = meta::load(&mut session).await?.source;
         let held = held::lanes(&mut session, id, shards).await?;
-        let verified = events::verify(&mut session, &track.position).await;
+        let verified = track.verify(&mut session).await;
         drop(session);
         if let (Err(error), Some(anchor)) = (&verified, &track.position.anchor)
             && error.kind == ErrorKind::Renumbered
@@ -178,7 +178,8 @@ impl<'a> Source<'a> {
         if position.is_none() {
             return lease.renew(session, None, accepted, trouble).await;
         }
-        session.begin().await?;
+        // Losing a checkpoint only causes repeats.
+        session.begin_hastily().await?;
         lease.renew(session, position.as_ref(), accepted, trouble).await?;
         let newly_held = changes.held.clone();
         held::apply(session, self.id, changes).await?;

@@ -102,8 +102,8 @@ fn headers(message: &Message) -> Result<HeaderMap, String> {
     message.headers(|name, value| {
         let (name, value) = match name {
             Header::Attribute(name) => (HeaderName::try_from(format!("ce-{name}")), escape(value)),
-            Header::ContentType => (Ok(CONTENT_TYPE), HeaderValue::from_str(value)),
-            Header::Own(name) => (HeaderName::try_from(name), HeaderValue::from_str(value)),
+            Header::ContentType => (Ok(CONTENT_TYPE), HeaderValue::from_bytes(value.as_bytes())),
+            Header::Own(name) => (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes())),
         };
         problem = problem.take().or(match (name, value) {
             (Ok(name), _) if RESERVED.contains(&name.as_str()) => {

@@ -13,12 +13,13 @@
 mod producer;
 mod topics;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sendoff_core::{Answer, SinkLimits};
 
 use self::producer::{DEADLINE, Mode, Producer, Tally};
@@ -81,7 +82,7 @@ impl Kafka {
         let mut slot = slot.lock().unwrap();
         match slot.as_ref().filter(|producer| producer.is_usable()) {
             Some(producer) => Ok(producer.clone()),
-            None => Ok(slot.insert(Arc::new(Producer::new(&self.brokers, mode)?)).clone()),
+            None => Ok(slot.insert(Producer::start(&self.brokers, mode)?).clone()),
         }
     }
 
@@ -123,7 +124,11 @@ impl Kafka {
             chain.in_flight = Some((producer, sent));
         }
 
-        let reports = tally.wait().await;
+        let mut producers: Vec<_> =
+            chains.iter().flat_map(|chain| &chain.in_flight).map(|sent| &*sent.0).collect();
+        producers.sort_unstable_by_key(|producer| producer.id);
+        producers.dedup_by_key(|producer| producer.id);
+        let reports = tally.wait(&producers).await;
         let silence = match reports.timed_out {
             true => self.explain_silence(chains).await,
             false => Answer::Unsent,
@@ -161,10 +166,14 @@ impl Kafka {
         Ok(())
     }
 
+    async fn reach(&self) -> Result<(), Answer> {
+        topics::reach(&self.producer(false)?).await
+    }
+
     /// Discards the producers that kept us waiting, and asks a new one whether the cluster is there.
     async fn explain_silence(&self, chains: &[Chain]) -> Answer {
         chains.iter().flat_map(|chain| &chain.in_flight).for_each(|(producer, _)| producer.discard());
-        let reached = async { topics::reach(&self.producer(false)?).await }.await;
+        let reached = self.reach().await;
         let reason = format!(
             "no acknowledgement within {DEADLINE:?}; the partition may lack a leader or in-sync replicas"
         );
@@ -179,12 +188,16 @@ impl Sink for Kafka {
     }
 
     fn limits(&self) -> SinkLimits {
-        SinkLimits { batch_size: usize::MAX, concurrency: 3, keeps_order: true }
+        SinkLimits { batch_size: usize::MAX, concurrency: 2, keeps_order: true }
+    }
+
+    async fn check(&self) -> Result<(), String> {
+        self.reach().await.map_err(|answer| answer.reason().unwrap_or_default().into())
     }
 
     async fn send(&self, batch: &[Arc<Message>]) -> Vec<Answer> {
         let mut chains: Vec<Chain> = Vec::with_capacity(batch.len());
-        let mut chain_of = HashMap::with_capacity(batch.len());
+        let mut chain_of = FxHashMap::with_capacity_and_hasher(batch.len(), FxBuildHasher);
         for (index, message) in batch.iter().enumerate() {
             let chain = *chain_of.entry(message.event.lane).or_insert(chains.len());
             chains.resize_with(chains.len().max(chain + 1), Chain::default);

@@ -23,7 +23,13 @@ impl Session {
 
     pub async fn begin(&mut self) -> Result<()> {
         self.in_transaction = true;
-        self.script(self.store.render("{begin}")).await
+        self.script(self.store.render("{begin}; {durably}")).await
+    }
+
+    /// Begins a transaction that a crash may undo, whole, and whose commit so waits for no disk.
+    pub async fn begin_hastily(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        self.script(self.store.render("{begin}; {hastily}")).await
     }
 
     pub async fn commit(&mut self) -> Result<()> {

@@ -82,9 +82,13 @@ impl Dialect for SqliteSql {
             ),
             ("{seconds(at)}", "(at / 1000000)"),
             ("{begin}", "BEGIN IMMEDIATE"),
+            ("{durably}", ""),
+            ("{hastily}", ""),
             ("{lock_for_set_up}", "SELECT 1"),
             ("{is_set_up}", "SELECT count(*) FROM sqlite_schema WHERE name = $1"),
             ("{hides_rows}", ""),
+            // A new row's number is above all that are there, whatever the counter says.
+            ("{last_drawn}", "$1"),
             ("{overriding_identity}", ""),
             ("{time}", "INTEGER"),
             ("{bytes}", "BLOB"),

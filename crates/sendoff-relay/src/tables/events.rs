@@ -77,7 +77,8 @@ pub fn anchor_params(anchor: Option<&Anchor>) -> Vec<Value> {
 pub async fn read(session: &mut Session, read: &Read, detail: Detail) -> Result<Rows> {
     let events = session.store.dialect().read(&detail.columns(), &read.ranges, read.max_rows);
     let sql = format!(
-        "SELECT 0, NULL, CASE {{hides_rows}} WHEN NOT {ANCHORED} THEN 'renumbered' END{}
+        "SELECT 0, NULL, CASE {{hides_rows}} WHEN NOT {ANCHORED} THEN 'renumbered'
+                              WHEN {{last_drawn}} < $1 THEN 'rewound' END{}
          UNION ALL SELECT * FROM ({events}) AS found",
         ", NULL".repeat(COLUMNS.len() - 3)
     );
@@ -90,6 +91,7 @@ pub async fn read(session: &mut Session, read: &Read, detail: Detail) -> Result<
     }
     match rows.remove(0).swap_remove(2) {
         Value::Text(problem) if problem == "renumbered" => Err(renumbered().about(session.store.name())),
+        Value::Text(problem) if problem == "rewound" => Err(rewound().about(session.store.name())),
         Value::Text(problem) => Err(Error::failed(problem).about(session.store.name())),
         _ => {
             let bytes = rows.iter().flatten().map(Value::size).sum();
@@ -101,9 +103,18 @@ pub async fn read(session: &mut Session, read: &Read, detail: Detail) -> Result<
 fn renumbered() -> Error {
     Error::new(
         ErrorKind::Renumbered,
-        "the events are not numbered as they were when the position was stored (a partial restore, a reset \
-         sequence or deleted rows), so going on could lose some; `sendoff pipeline reset NAME --to earliest` \
+        "the events are not numbered as they were when the position was stored (a partial restore, or \
+         deleted rows), so going on could lose some; `sendoff pipeline reset NAME --to earliest` \
          sends all that is kept again",
+    )
+}
+
+pub fn rewound() -> Error {
+    Error::new(
+        ErrorKind::Rewound,
+        "the sequence of sendoff_events was set back, so new events may have taken numbers that were passed; \
+         move it above max(seq) with setval, and then `sendoff pipeline reset NAME --to earliest` sends all \
+         that is kept again",
     )
 }
 

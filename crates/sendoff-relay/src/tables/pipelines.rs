@@ -108,6 +108,9 @@ pub async fn reshard(session: &mut Session, pipeline: &mut Stored, shards: usize
     pipeline.shards = shards;
     save(session, pipeline).await?;
     let old = tracks::shards(session, &pipeline.name).await?;
+    for track in &old {
+        track.verify(session).await?;
+    }
     let delivered = old.iter().map(|track| track.delivered).sum();
     let position = Position::merge(old.into_iter().map(|track| track.position).collect());
     session

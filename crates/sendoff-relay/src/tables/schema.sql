@@ -41,6 +41,8 @@ CREATE TABLE @sendoff_tracks (
     -- An operator raises this to make the owner reload, and the owner says which it has loaded.
     revision   bigint NOT NULL DEFAULT 0,
     loaded     bigint NOT NULL DEFAULT 0,
+    -- Remembered, because nothing shows it once the sequence has caught up again.
+    rewound    boolean NOT NULL DEFAULT false,
     trouble    text,
     PRIMARY KEY (pipeline, replay, shard)
 );

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sendoff_core::Position;
 
-use super::events::{ANCHORED, anchor_params};
+use super::events::{self, ANCHORED, anchor_params};
 use crate::store::{Session, Value, json, params};
 use crate::{Error, ErrorKind, Result};
 
@@ -48,28 +48,40 @@ pub struct Track {
     pub token: i64,
     pub revision: i64,
     pub trouble: Option<String>,
+    rewound: bool,
+}
+
+impl Track {
+    /// Fails if the position can no longer be trusted, or if rows could be hidden.
+    pub async fn verify(&self, session: &mut Session) -> Result<()> {
+        if self.rewound {
+            return Err(events::rewound().about(session.store.name()));
+        }
+        events::verify(session, &self.position).await
+    }
 }
 
 async fn select(session: &mut Session, condition: &str, params: Vec<Value>) -> Result<Vec<Track>> {
     let sql = format!(
         "SELECT pipeline, replay, shard, position, delivered, plan, CASE WHEN expires_at > {{now}} THEN owner END,
-             token, revision, trouble
+             token, revision, trouble, rewound
          FROM @sendoff_tracks WHERE {condition} ORDER BY pipeline, replay, shard"
     );
-    let track = |(pipeline, replay, shard, position, delivered, plan, owner, token, revision, trouble): (
-        _,
-        _,
-        _,
-        String,
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-    )| {
+    let track = |(
+        pipeline,
+        replay,
+        shard,
+        position,
+        delivered,
+        plan,
+        owner,
+        token,
+        revision,
+        trouble,
+        rewound,
+    ): (_, _, _, String, _, _, _, _, _, _, _)| {
         let (id, position) = (TrackId { pipeline, replay, shard }, json::read(&position)?);
-        Ok(Track { id, position, delivered, plan, owner, token, revision, trouble })
+        Ok(Track { id, position, delivered, plan, owner, token, revision, trouble, rewound })
     };
     session.all(&sql, params).await?.into_iter().map(track).collect()
 }
@@ -203,7 +215,12 @@ pub async fn release(session: &mut Session, id: &TrackId, owner: &str) -> Result
 }
 
 /// Leaves word of what stopped the owner, for `status`.
-pub async fn report(session: &mut Session, id: &TrackId, owner: &str, trouble: &str) -> Result<()> {
+pub async fn report(session: &mut Session, id: &TrackId, owner: &str, error: &Error) -> Result<()> {
+    if error.kind == ErrorKind::Rewound {
+        session
+            .execute("UPDATE @sendoff_tracks SET rewound = true WHERE pipeline = $1", params![&id.pipeline])
+            .await?;
+    }
     let sql = format!("UPDATE @sendoff_tracks SET trouble = $3 WHERE {} AND owner = $2", id.condition(1));
-    session.execute(&sql, params![&id.pipeline, owner, trouble]).await.map(drop)
+    session.execute(&sql, params![&id.pipeline, owner, error.to_string()]).await.map(drop)
 }

@@ -7,16 +7,19 @@ use std::time::Duration;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::OwnedHeaders;
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 use sendoff_core::Answer;
-use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 
 use super::topics::Known;
 use crate::{Header, Message};
 
 /// How long a batch may go without any report.
 pub(super) const DEADLINE: Duration = Duration::from_secs(10);
+
+/// The client has things to tell between batches too.
+const IDLE_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
@@ -28,12 +31,12 @@ pub(super) struct Producer {
     pub id: u64,
     pub mode: Mode,
     pub topics: Known,
-    client: Option<ThreadedProducer<Context>>,
+    client: Option<BaseProducer<Context>>,
     discarded: AtomicBool,
 }
 
 impl Producer {
-    pub fn new(brokers: &str, mode: Mode) -> Result<Self, Answer> {
+    pub fn start(brokers: &str, mode: Mode) -> Result<Arc<Self>, Answer> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let mut config = ClientConfig::new();
         config
@@ -46,7 +49,7 @@ impl Producer {
             // The broker judges sizes, and the relay bounds what is in flight.
             .set("message.max.bytes", "200000000")
             .set("queue.buffering.max.messages", "0")
-            .set("linger.ms", "0")
+            .set("linger.ms", "1")
             .set("socket.nagle.disable", "true")
             .set("socket.keepalive.enable", "true")
             .set("reconnect.backoff.max.ms", "1000")
@@ -61,10 +64,23 @@ impl Producer {
         let client =
             client.map_err(|error| Answer::unavailable(format!("cannot start the Kafka client: {error}")))?;
         let id = MADE.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { id, mode, topics: Known::default(), client: Some(client), discarded: false.into() })
+        let producer = Arc::new(Self {
+            id,
+            mode,
+            topics: Known::default(),
+            client: Some(client),
+            discarded: false.into(),
+        });
+        let weak = Arc::downgrade(&producer);
+        tokio::spawn(async move {
+            while weak.upgrade().map(|producer| producer.poll()).is_some() {
+                sleep(IDLE_POLL).await;
+            }
+        });
+        Ok(producer)
     }
 
-    pub fn client(&self) -> &ThreadedProducer<Context> {
+    pub fn client(&self) -> &BaseProducer<Context> {
         self.client.as_ref().expect("it is there until the drop")
     }
 
@@ -77,7 +93,20 @@ impl Producer {
         !self.discarded.load(Ordering::Relaxed) && self.client().client().fatal_error().is_none()
     }
 
+    /// Takes in reports and errors. A thread for this would free what another thread has allocated,
+    /// which costs more than all the rest of sending.
+    fn poll(&self) {
+        let mut before = None;
+        // This count includes the events that wait to be polled.
+        while let count = Some(self.client().in_flight_count())
+            && std::mem::replace(&mut before, count) != count
+        {
+            self.client().poll(Duration::ZERO);
+        }
+    }
+
     pub fn last_error(&self) -> Option<String> {
+        self.poll();
         self.client().context().last_error.lock().unwrap().clone()
     }
 
@@ -153,7 +182,6 @@ impl ProducerContext for Context {
 
 pub(super) struct Tally {
     reports: Mutex<Reports>,
-    complete: Notify,
 }
 
 #[derive(Clone)]
@@ -167,25 +195,25 @@ pub(super) struct Reports {
 impl Tally {
     pub fn new(batch_size: usize) -> Arc<Self> {
         let reports = Reports { codes: vec![None; batch_size], timed_out: false, awaited: 0 };
-        Arc::new(Self { reports: reports.into(), complete: Notify::new() })
+        Arc::new(Self { reports: reports.into() })
     }
 
     fn report(&self, index: usize, code: Code) {
         let mut reports = self.reports.lock().unwrap();
         reports.codes[index] = Some(code);
         reports.awaited -= 1;
-        if reports.awaited == 0 {
-            self.complete.notify_one();
-        }
     }
 
     /// Waits for all reports, for as long as some keep coming.
-    pub async fn wait(&self) -> Reports {
+    pub async fn wait(&self, producers: &[&Producer]) -> Reports {
         let awaited = || self.reports.lock().unwrap().awaited;
-        while let before @ 1.. = awaited() {
-            if tokio::time::timeout(DEADLINE, self.complete.notified()).await.is_err() && awaited() == before
-            {
-                break;
+        let mut progress = (awaited(), Instant::now());
+        while progress.0 > 0 && progress.1.elapsed() < DEADLINE {
+            // The timer counts in milliseconds, so this is its next tick while reports are flowing.
+            sleep(progress.1.elapsed() / 8 + Duration::from_micros(1)).await;
+            producers.iter().for_each(|producer| producer.poll());
+            if awaited() != progress.0 {
+                progress = (awaited(), Instant::now());
             }
         }
         let reports = self.reports.lock().unwrap();

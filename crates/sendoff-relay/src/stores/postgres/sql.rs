@@ -10,15 +10,14 @@ impl Dialect for PostgresSql {
             ("{now}", "statement_timestamp()"),
             ("{created_at}", "created_at"),
             ("{seconds(at)}", "extract(epoch FROM at)::bigint"),
-            // A relay that freezes inside a transaction must not keep its successor waiting.
-            (
-                "{begin}",
-                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2s'",
-            ),
+            ("{begin}", BEGIN),
+            ("{durably}", DURABLY),
+            ("{hastily}", "SET LOCAL synchronous_commit = off"),
             ("{lock_for_set_up}", "SELECT pg_advisory_xact_lock(hashtext('sendoff init'))"),
             // Reading pg_class refreshes the name cache, which may predate another `init`.
             ("{is_set_up}", "SELECT count(*) FROM pg_class WHERE oid = to_regclass($1)"),
             ("{hides_rows}", HIDES_ROWS),
+            ("{last_drawn}", "(SELECT last_value - (NOT is_called)::int FROM @sendoff_events_seq_seq)"),
             ("{overriding_identity}", "OVERRIDING SYSTEM VALUE"),
             ("{time}", "timestamptz"),
             ("{bytes}", "bytea"),
@@ -54,13 +53,19 @@ impl Dialect for PostgresSql {
     }
 }
 
-/// `$1` is the highest number seen, and `$4` names the table.
+/// A relay that freezes inside a transaction must not keep its successor waiting.
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2s'";
+
+const DURABLY: &str =
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+
+/// `$4` names the table.
 const HIDES_ROWS: &str = "
     WHEN pg_is_in_recovery() THEN 'this server is a standby, which can lack committed events; connect to the primary'
     WHEN row_security_active($4) THEN 'row-level security can hide events from this role; give the role BYPASSRLS'
     WHEN (SELECT seqcache <> 1 OR seqcycle FROM pg_sequence WHERE seqrelid = ($4 || '_seq_seq')::regclass)
-        THEN 'numbers can be issued out of order; ALTER TABLE sendoff_events ALTER seq SET CACHE 1 SET NO CYCLE'
-    WHEN (SELECT last_value - (NOT is_called)::int FROM @sendoff_events_seq_seq) < $1 THEN 'renumbered'";
+        THEN 'numbers can be issued out of order; ALTER TABLE sendoff_events ALTER seq SET CACHE 1 SET NO CYCLE'";
 
 /// Drawing a number takes this lock on the sequence until the transaction ends. A prepared transaction
 /// has no process, and only its transaction id lasts over a restart.
