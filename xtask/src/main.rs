@@ -1,1 +1,19 @@
-fn main() {}
+//! Tasks for sendoff's developers: `cargo xtask --help`.
+
+mod bench;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Measure sendoff, and Debezium beside it, on real servers; print a Markdown report
+    Bench(bench::Args),
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Bench(args) => bench::run(args).await,
+    }
+}

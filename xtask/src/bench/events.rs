@@ -1,0 +1,84 @@
+//! The events of a run. Each follows from its number, in SQL for the writers and in Rust for the
+//! consumer, so that any amount of them can be checked without a record of what was written.
+
+pub const AGGREGATES: u64 = 10_000;
+pub const PAYLOAD_BYTES: usize = 240;
+
+/// Ids look like time-ordered UUIDs, and end in the number.
+const ID_PREFIX: &str = "01900000-0000-7000-8000-";
+
+/// What comes before the key, between it and the id, and after that.
+const PAYLOAD: [&str; 3] = [
+    r#"{"order_id":""#,
+    r#"","payment_id":""#,
+    concat!(
+        r#"","customer_id":"cus_4f9a1c","currency":"EUR","total_cents":129900,"status":"paid","#,
+        r#""items":[{"sku":"KB-204","quantity":1},{"sku":"MS-310","quantity":2}],"gift":false}"#,
+    ),
+];
+
+/// Events 0 to `count`, dealt out to the aggregates in turn.
+#[derive(Clone, Copy)]
+pub struct Events {
+    pub count: u64,
+    pub aggregates: u64,
+    /// Nothing of the first so many aggregates may arrive.
+    pub held_aggregates: u64,
+}
+
+/// An event's parts, as SQL expressions of type text.
+pub struct Sql {
+    pub id: String,
+    pub key: String,
+    pub payload: String,
+}
+
+impl Events {
+    pub fn new(count: u64) -> Self {
+        Self { count, aggregates: AGGREGATES, held_aggregates: 0 }
+    }
+
+    /// How many must arrive.
+    pub fn due(&self) -> u64 {
+        let (rounds, rest) = (self.count / self.aggregates, self.count % self.aggregates);
+        self.count - rounds * self.held_aggregates - rest.min(self.held_aggregates)
+    }
+
+    pub fn key(&self, number: u64) -> String {
+        format!("ord_{:05}", number % self.aggregates)
+    }
+
+    pub fn payload(&self, number: u64) -> String {
+        let [start, middle, end] = PAYLOAD;
+        [start, &self.key(number), middle, &id(number), end].concat()
+    }
+
+    /// `number` is an SQL expression too.
+    pub fn sql(&self, number: &str) -> Sql {
+        let [start, middle, end] = PAYLOAD;
+        let id = format!("('{ID_PREFIX}' || lpad(({number})::text, 12, '0'))");
+        let key = format!("('ord_' || lpad((({number}) % {})::text, 5, '0'))", self.aggregates);
+        let payload = format!("('{start}' || {key} || '{middle}' || {id} || '{end}')");
+        Sql { id, key, payload }
+    }
+}
+
+pub fn id(number: u64) -> String {
+    format!("{ID_PREFIX}{number:012}")
+}
+
+pub fn number_of(id: &[u8]) -> Option<u64> {
+    str::from_utf8(id).ok()?.strip_prefix(ID_PREFIX).filter(|digits| digits.len() == 12)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payload_is_json_of_the_stated_size() {
+        let payload = Events::new(1).payload(123_456);
+        assert_eq!(payload.len(), PAYLOAD_BYTES);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&payload).unwrap()["order_id"], "ord_03456");
+    }
+}

@@ -1,0 +1,71 @@
+//! Every scenario, in the order of running: those that share a table come before the one that spoils it.
+
+mod cleanup;
+mod drain;
+mod idle;
+mod latency;
+mod memory;
+mod one_aggregate;
+mod quarantine;
+mod snapshot;
+mod status;
+mod tenants;
+mod writers;
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::Bench;
+use super::report::Row;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Scenario {
+    /// Draining a backlog, against Debezium tuned and at its defaults
+    Drain,
+    /// The same when all events belong to one aggregate
+    OneAggregate,
+    /// From commit to consumer at 1,000 events a second
+    Latency,
+    /// The application's transaction rate, against a usual outbox table
+    Writers,
+    /// Draining while an old snapshot is open
+    Snapshot,
+    /// Draining while 1% of the aggregates are quarantined
+    Quarantine,
+    /// Replay and clean-up, against draining
+    Cleanup,
+    /// What an idle relay costs
+    Idle,
+    /// What it costs with 200 tenant schemas
+    Tenants,
+    /// Peak memory, also at ten times the backlog
+    Memory,
+    /// How long `status` takes over ten times the events
+    Status,
+}
+
+impl Scenario {
+    pub(super) async fn run(self, bench: &mut Bench) -> Result<Vec<Row>> {
+        match self {
+            Self::Drain => drain::run(bench).await,
+            Self::OneAggregate => one_aggregate::run(bench).await,
+            Self::Latency => latency::run(bench).await,
+            Self::Writers => writers::run(bench).await,
+            Self::Snapshot => snapshot::run(bench).await,
+            Self::Quarantine => quarantine::run(bench).await,
+            Self::Cleanup => cleanup::run(bench).await,
+            Self::Idle => idle::run(bench).await,
+            Self::Tenants => tenants::run(bench).await,
+            Self::Memory => memory::run(bench).await,
+            Self::Status => status::run(bench).await,
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}
