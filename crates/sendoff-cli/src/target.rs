@@ -119,10 +119,12 @@ impl Target {
     }
 
     async fn open(&self, outbox: &Outbox) -> Result<Admin> {
-        let user =
-            ["SENDOFF_USER", "SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable);
+        let user = ["SENDOFF_USER", "SUDO_USER", "USER"]
+            .into_iter()
+            .find_map(variable)
+            .or_else(|| whoami::username().ok());
         let who =
-            format!("{}@{}", user.as_deref().unwrap_or("unknown"), gethostname::gethostname().display());
+            format!("{}@{}", user.as_deref().unwrap_or("unknown"), whoami::hostname().unwrap_or_default());
         let admin = Admin::open(outbox.store.clone(), Actor { who, reason: self.reason.clone() }).await?;
         Ok(admin.with_progress(terminal::progress()))
     }

@@ -21,6 +21,9 @@ pub fn progress() -> Progress {
     Arc::new(move |stage, done, total| {
         let mut last_line = last_line.lock().unwrap();
         if !BAR.is_hidden() {
+            if BAR.is_finished() {
+                BAR.reset();
+            }
             BAR.set_message(stage.to_owned());
             BAR.set_length(total);
             BAR.set_position(done);
@@ -33,7 +36,6 @@ pub fn progress() -> Progress {
 
 fn clear_progress() {
     BAR.finish_and_clear();
-    BAR.reset_eta();
 }
 
 /// Event text must not be able to drive the terminal.

@@ -103,7 +103,7 @@ impl Relay {
             crate::Settings::default().poll_interval * tracks.div_ceil(EAGER_TRACKS).clamp(1, 18) as u32;
         let relay = format!(
             "{}-{}-{:04x}",
-            gethostname::gethostname().display(),
+            whoami::hostname().unwrap_or_default(),
             std::process::id(),
             fastrand::u16(..)
         );

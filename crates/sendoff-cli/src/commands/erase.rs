@@ -16,9 +16,14 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
     let admin = target.admin().await?;
     let selection = args.select.resolve(&admin).await?;
     if !args.consent.yes {
-        let events = count(admin.preview_erase(&selection).await?.events, "event");
+        let preview = admin.preview_erase(&selection).await?;
+        let events = count(preview.events, "event");
+        let archived = match preview.archive_files.len() as u64 {
+            0 => String::new(),
+            files => format!(", and bars those in {} from replay", count(files, "archive file")),
+        };
         args.consent.ask(&format!(
-            "This erases the payloads and headers of {events}. Any that are not delivered yet never will be."
+            "This erases the payloads and headers of {events}{archived}. Any that are not delivered yet never will be."
         ))?;
     }
     let erasure = admin.erase(&selection).await?;

@@ -1,6 +1,6 @@
 //! Removing a person's data from everything that sendoff keeps in the database.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use sendoff_core::Seq;
 use serde::Serialize;
@@ -26,6 +26,9 @@ pub struct Erasure {
     pub missing_archive_files: Vec<String>,
     /// These could not be searched; each is given with the reason.
     pub unreadable_archive_files: Vec<String>,
+    /// An event that a replay put back has several copies.
+    #[serde(skip)]
+    counted: HashSet<Seq>,
 }
 
 impl Admin {
@@ -107,6 +110,7 @@ impl Erasure {
         let Some(range) = events.first().zip(events.last()).map(|(first, last)| (first.seq, last.seq)) else {
             return Ok(());
         };
+        let events: Vec<_> = events.iter().filter(|event| self.counted.insert(event.seq)).collect();
         for (pipeline, shards) in
             progress.0.iter().filter(|(pipeline, _)| archive > pipeline.past.last_archive)
         {
@@ -120,7 +124,8 @@ impl Erasure {
                     .filter(|(_, (skipped, _))| *skipped)
                     .map(|(seq, _)| seq),
             );
-            let was_sent = |event: &&Event| pipeline.has_taken(shards, event) && !unsent.contains(&event.seq);
+            let was_sent =
+                |event: &&&Event| pipeline.has_taken(shards, event) && !unsent.contains(&event.seq);
             if let count @ 1.. = events.iter().filter(was_sent).count() as u64 {
                 *self.sinks.entry(format!("{} (pipeline {})", pipeline.sink, pipeline.name)).or_default() +=
                     count;

@@ -22,9 +22,12 @@ impl Admin {
 
     /// From now on, only relays that were given this sink run the pipeline.
     pub async fn set_sink(&self, pipeline: &str, sink: &dyn Sink) -> Result<()> {
-        let (mut session, stored) = self.lock(pipeline).await?;
+        let (mut session, mut stored) = self.lock(pipeline).await?;
         let detail = format!("from {} to {}", stored.sink, sink.name());
-        pipelines::save(&mut session, &Stored { sink: sink.name(), ..stored }).await?;
+        if stored.sink != sink.name() {
+            stored.past.abandoned_sink = Some(std::mem::replace(&mut stored.sink, sink.name()));
+        }
+        pipelines::save(&mut session, &stored).await?;
         self.finish(session, "set sink", pipeline, &detail).await
     }
 

@@ -84,6 +84,13 @@ async fn update(
     let (name, sink) = (&pipeline.name, pipeline.sink.name());
     if sink != stored.sink {
         tracks::interrupt(session, name).await?;
+        if stored.past.abandoned_sink.as_ref() == Some(&sink) {
+            return Err(Error::invalid(format!(
+                "an operator moved pipeline {name} from {sink} to {}; give the relay that sink, or move it \
+                 back with `sendoff pipeline set-sink {name} URL`",
+                stored.sink
+            )));
+        }
         if name == DEFAULT_PIPELINE
             && tracks::shards(session, name).await?.iter().any(|track| track.delivered > 0)
         {
@@ -95,6 +102,7 @@ async fn update(
             )));
         }
         actor.record(session, "set sink", Some(name), &format!("from {} to {sink}", stored.sink)).await?;
+        tracing::warn!("pipeline {name}: its sink changes from {} to {sink}", stored.sink);
         stored.sink = sink;
         pipelines::save(session, stored).await?;
     }

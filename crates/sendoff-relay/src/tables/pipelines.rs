@@ -25,6 +25,8 @@ pub struct Past {
     start: Position,
     /// Archive files up to this one were written before it started.
     pub last_archive: i64,
+    /// The sink that an operator last moved it away from.
+    pub abandoned_sink: Option<String>,
     /// Each earlier filter, with where the shards stood when it was replaced.
     filters: Vec<(Filter, Vec<Position>)>,
 }
@@ -136,7 +138,8 @@ pub async fn restart(session: &mut Session, pipeline: &mut Stored, start: Start)
         Start::Now => events::present(session, 0).await?,
     };
     let last_archive = session.value("SELECT coalesce(max(id), 0) FROM @sendoff_archives", params![]).await?;
-    pipeline.past = Past { start: position.clone(), last_archive, filters: Vec::new() };
+    let abandoned_sink = pipeline.past.abandoned_sink.take();
+    pipeline.past = Past { start: position.clone(), last_archive, abandoned_sink, filters: Vec::new() };
     tracks::interrupt(session, &pipeline.name).await?;
     let delivered = tracks::shards(session, &pipeline.name).await?.iter().map(|track| track.delivered).sum();
     remove(session, &pipeline.name).await?;
