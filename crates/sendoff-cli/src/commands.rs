@@ -13,6 +13,7 @@ mod quarantine;
 mod replay;
 mod run;
 mod select;
+mod source;
 mod status;
 mod tail;
 

@@ -2,6 +2,7 @@
 
 mod file;
 mod secrets;
+mod source;
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -137,6 +138,7 @@ impl Config {
             types: patterns(&table.types)?,
             headers: headers.collect::<Result<_>>()?,
         };
+        self.source(table, &mut pipeline)?;
         pipeline.format = self.optional(&table.format, str::parse)?.unwrap_or_default();
         pipeline.topic = self.optional(&table.topic_template, str::parse)?;
         pipeline.contracts =

@@ -5,6 +5,7 @@ pub(crate) mod archive;
 mod backlog;
 mod erase;
 mod events;
+mod foreign;
 mod pipelines;
 mod prune;
 mod quarantine;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use self::erase::Erasure;
 pub use self::events::{Delivery, EventReport, EventSummary, Listing, State};
+pub(crate) use self::foreign::Horizon;
 pub use self::quarantine::{HeldEvent, HeldReport, Version};
 pub use self::replay::{Replay, ReplayRequest};
 pub use self::selection::Selection;

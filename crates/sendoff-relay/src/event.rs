@@ -233,7 +233,7 @@ impl Fields {
 }
 
 /// The forms in which drivers write a time to SQLite. Without an offset it is UTC, as in SQLite itself.
-fn parse_time(text: &str) -> Option<Timestamp> {
+pub(crate) fn parse_time(text: &str) -> Option<Timestamp> {
     if let Ok(number) = text.parse::<i64>() {
         // As seconds, anything this large would lie thousands of years ahead.
         return if number < 100_000_000_000 {

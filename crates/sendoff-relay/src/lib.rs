@@ -6,6 +6,7 @@
 pub mod admin;
 mod error;
 mod event;
+mod foreign;
 mod handlers;
 mod message;
 mod relay;
@@ -23,6 +24,7 @@ pub use sendoff_core::{Answer, Backoff, Settings, SinkLimits};
 pub use self::admin::Admin;
 pub use self::error::{Error, ErrorKind, Result, unknown_word};
 pub use self::event::{Event, MAX_HEADERS_BYTES, MAX_PAYLOAD_BYTES, Payload};
+pub use self::foreign::{Done, Table};
 pub use self::handlers::{HandlerError, Handlers};
 pub use self::message::{Envelope, Format, Header, Message, Origin};
 pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Running, Start};

@@ -3,8 +3,10 @@
 //! For each outbox a `coordinator` decides which tracks this process runs. A `runner` drives one track:
 //! it lets the core's engine decide, and has its `source` read and save and the sink send.
 
+mod adopt;
 mod coordinator;
 mod embedded;
+mod feed;
 mod janitor;
 mod log;
 mod once;

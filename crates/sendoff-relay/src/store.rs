@@ -5,6 +5,7 @@
 
 mod pool;
 mod session;
+mod tables;
 mod value;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use sendoff_core::Ranges;
 
 use self::pool::Pool;
 pub(crate) use self::session::Session;
+pub(crate) use self::tables::TableDialect;
 pub(crate) use self::value::{Row, Value, json, list, params};
 use crate::{Error, Result, stores};
 
@@ -70,6 +72,8 @@ pub(crate) trait Dialect: Send + Sync {
     /// Lists (name, is prepared) for each transaction that has drawn a number from the table named by
     /// `$1`. None where numbers become visible in order.
     fn holders(&self) -> Option<&'static str>;
+
+    fn tables(&self) -> &'static dyn TableDialect;
 }
 
 /// One outbox: a database, and a schema in it. Clones share their connections.
@@ -118,6 +122,10 @@ impl Store {
         self.pool.database.dialect()
     }
 
+    pub(crate) fn tables(&self) -> &'static dyn TableDialect {
+        self.dialect().tables()
+    }
+
     pub(crate) fn schema(&self) -> Option<&str> {
         self.schema.as_deref()
     }
@@ -130,7 +138,9 @@ impl Store {
                 sql = sql.replace(name, expansion);
             }
         }
-        sql.replace('@', &self.schema().map(|schema| quote(schema) + ".").unwrap_or_default())
+        restore_verbatim(
+            sql.replace('@', &self.schema().map(|schema| quote(schema) + ".").unwrap_or_default()),
+        )
     }
 }
 
@@ -146,4 +156,29 @@ pub(crate) fn check_identifier(what: &str, name: &str) -> Result<()> {
 
 pub(crate) fn quote(identifier: &str) -> String {
     format!("\"{}\"", identifier.replace('"', "\"\""))
+}
+
+/// Characters that mean something to [`Store::render`], and the ones that stand in for them until then.
+const STAND_INS: [(&str, &str); 3] = [("@", "\u{1}"), ("{", "\u{2}"), ("$?", "\u{3}")];
+
+/// Keeps a user's text from being taken for a macro.
+pub(crate) fn verbatim(text: &str) -> String {
+    STAND_INS.iter().fold(text.into(), |text: String, (special, stand_in)| text.replace(special, stand_in))
+}
+
+pub(crate) fn restore_verbatim(mut text: String) -> String {
+    for (special, stand_in) in STAND_INS {
+        if text.contains(stand_in) {
+            text = text.replace(stand_in, special);
+        }
+    }
+    text
+}
+
+pub(crate) fn quote_verbatim(identifier: &str) -> String {
+    verbatim(&quote(identifier))
+}
+
+pub(crate) fn literal(text: &str) -> String {
+    verbatim(&format!("'{}'", text.replace('\'', "''")))
 }

@@ -34,6 +34,7 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
         erasure.sinks.iter().try_for_each(|(sink, events)| {
             say(format!("Already sent to {sink}: {}", count(*events, "event")))
         })?;
+        erasure.other_tables.iter().try_for_each(|table| say(format!("Not changed: the table {table}")))?;
         erasure.archive_files.iter().try_for_each(|file| say(format!("Still in the archive file {file}")))?;
         let missing = |file| say(format!("Not searched, because it is gone or on another host: {file}"));
         erasure.missing_archive_files.iter().try_for_each(missing)?;

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use sendoff::contracts::Contracts;
 use sendoff_relay::{DEFAULT_PIPELINE, Format, Pipeline, Relay, Retention, Start, open_sink};
 
+use super::source::Source;
 use crate::target::{Chosen, Target};
 use crate::{terminal, typed};
 
@@ -39,6 +40,8 @@ pub struct Args {
     /// A folder, s3://, gs:// or az:// for events before they are deleted, or none; stored in the database
     #[arg(long, value_name = "PLACE")]
     archive: Option<String>,
+    #[command(flatten)]
+    source: Source,
     /// Split the pipeline by aggregate, so that relays can share it; stored in the database [at first: 1]
     #[arg(long, value_name = "N", help_heading = "Capacity")]
     shards: Option<usize>,
@@ -77,7 +80,10 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
     for outbox in &mut outboxes {
         outbox.retention = args.retention.or(outbox.retention);
         outbox.archive = args.archive.clone().or(outbox.archive.take());
-        outbox.pipelines.iter_mut().for_each(|pipeline| args.overrule(pipeline));
+        for pipeline in &mut outbox.pipelines {
+            args.overrule(pipeline);
+            args.source.overrule(pipeline)?;
+        }
     }
     let mut relay = Relay::new(outboxes);
     relay.lease =

@@ -35,6 +35,12 @@ pub struct DatabaseTable {
 pub struct PipelineTable {
     pub sink: Text,
     pub databases: Option<List>,
+    pub table: Option<Text>,
+    pub mark: Option<Text>,
+    pub delete: Option<Spanned<bool>>,
+    pub pending: Option<List>,
+    #[serde(default)]
+    pub columns: BTreeMap<String, Text>,
     pub format: Option<Text>,
     pub topics: Option<List>,
     pub types: Option<List>,

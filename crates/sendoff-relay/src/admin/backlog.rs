@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sendoff_core::{Position, Seq, shard_of};
 
-use super::Admin;
+use super::{Admin, Horizon, foreign};
 use crate::store::{Session, params};
 use crate::tables::events::{self, Detail};
 use crate::tables::pipelines::{self, Stored};
@@ -27,14 +27,19 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    /// Of the events up to `last`.
+    /// Of the events up to the horizon.
     pub async fn measure(
         session: &mut Session,
         pipeline: &Stored,
         shards: &[&Position],
-        last: Seq,
+        horizon: &Horizon,
     ) -> Result<Self> {
-        let mut backlog = Self::default();
+        let (mut backlog, shards, last) = match &pipeline.foreign {
+            None => (Self::default(), shards, horizon.seq),
+            Some(source) => {
+                (foreign::backlog(session, &pipeline.name, source, horizon).await?, &[][..], Seq::MAX)
+            }
+        };
         for (shard, position) in shards.iter().enumerate() {
             let owed = position.owed(last);
             let sample =
@@ -91,7 +96,7 @@ pub(super) fn count_events(count: u64) -> String {
 
 impl Admin {
     /// What a pipeline still owes of the events up to `last`, and why; None if nothing.
-    pub(crate) async fn debt(&self, pipeline: &str, last: Seq) -> Result<Option<String>> {
+    pub(crate) async fn debt(&self, pipeline: &str, last: &Horizon) -> Result<Option<String>> {
         let session = &mut self.store.session().await?;
         let stored = pipelines::get(session, Some(pipeline)).await?;
         let mut tracks = tracks::all(session).await?;
@@ -104,7 +109,7 @@ impl Admin {
             last,
         )
         .await?;
-        let is_unread = shards.iter().any(|track| track.position.high < last) && backlog.is_estimate;
+        let is_unread = shards.iter().any(|track| track.position.high < last.seq) && backlog.is_estimate;
         if backlog.pending() == 0 && replays.is_empty() && !is_unread {
             return Ok(None);
         }

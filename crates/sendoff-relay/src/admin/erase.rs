@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::events::Progress;
 use super::selection::Scan;
-use super::{Admin, Selection, archive};
+use super::{Admin, Selection, archive, foreign};
 use crate::store::{Session, list, params};
 use crate::tables::tracks::{self, TrackId};
 use crate::tables::{events, held, meta};
@@ -20,6 +20,8 @@ pub struct Erasure {
     pub events: u64,
     /// For each sink, how many of the events it has been sent, those in the archive included.
     pub sinks: BTreeMap<String, u64>,
+    /// Tables of the application's own. Nothing more of the events is sent, but their rows are not changed.
+    pub other_tables: BTreeSet<String>,
     /// These still hold such events. Replay will not send them.
     pub archive_files: Vec<String>,
     /// These are not where they were written, at least as seen from this host.
@@ -65,6 +67,8 @@ impl Admin {
             }
             self.report("searching", scan.progress().0, scan.progress().1);
         }
+
+        foreign::erase::erase(session, &progress, selection, for_real, &mut erasure).await?;
 
         let files = archive::files(session, (1, Seq::MAX), selection).await?;
         for (index, file) in files.iter().enumerate() {
@@ -136,7 +140,7 @@ impl Erasure {
 }
 
 /// Relays reload afterwards, which drops the copies in their memory.
-async fn blank(session: &mut Session, progress: &Progress, events: &[Event]) -> Result<()> {
+pub(super) async fn blank(session: &mut Session, progress: &Progress, events: &[Event]) -> Result<()> {
     let seqs = events::numbers(events.iter().map(|event| event.seq));
     let listed = list(events.iter().map(|event| event.seq));
     session.begin().await?;
@@ -158,10 +162,13 @@ async fn blank(session: &mut Session, progress: &Progress, events: &[Event]) -> 
             .await?;
         }
     }
-    let sql = format!(
-        "UPDATE @sendoff_events SET payload = '', payload_bytes = NULL, headers = NULL, erased_at = {{now}} WHERE seq IN ({listed})"
-    );
-    session.execute(&sql, params![]).await?;
+    for table in ["events", "copies"] {
+        let sql = format!(
+            "UPDATE @sendoff_{table} SET payload = '', payload_bytes = NULL, headers = NULL, erased_at = {{now}}
+             WHERE seq IN ({listed})"
+        );
+        session.execute(&sql, params![]).await?;
+    }
     session.execute(&format!("DELETE FROM @sendoff_edits WHERE seq IN ({listed})"), params![]).await?;
     session.commit().await
 }

@@ -5,7 +5,7 @@ use sendoff_core::{Position, Seq};
 use serde::Serialize;
 
 use super::selection::Scan;
-use super::{Admin, HeldEvent, Selection, Version, quarantine};
+use super::{Admin, HeldEvent, Selection, Version, foreign, quarantine};
 use crate::store::Session;
 use crate::tables::events::{self, Detail};
 use crate::tables::pipelines::{self, Stored, is_past};
@@ -110,6 +110,11 @@ impl Admin {
             .map(|seq| seq + 1);
         let progress = Progress::load(session).await?;
         let mut events = Vec::new();
+        if before == Seq::MAX {
+            let others = foreign::find(session, selection, limit).await?.into_iter();
+            events.extend(others.map(|(row, delivery)| summary(Event::from_row(row), vec![delivery])));
+            events.sort_by_key(|event| std::cmp::Reverse(event.created_at));
+        }
         for event in found.into_iter().take(limit) {
             events.push(summarise(session, &progress, event).await?);
         }
@@ -118,7 +123,17 @@ impl Admin {
 
     pub async fn event(&self, event_id: &str) -> Result<EventReport> {
         let session = &mut self.store.session().await?;
-        let seq = locate(session, event_id).await?;
+        let located = locate(session, event_id).await;
+        if located.is_err() {
+            let selection = Selection { ids: vec![event_id.into()], ..Selection::default() };
+            let (mut rows, deliveries): (Vec<_>, _) =
+                foreign::find(session, &selection, 1).await?.into_iter().unzip();
+            if let Some(row) = rows.pop() {
+                let summary = summary(Event::from_row(row.clone()), deliveries);
+                return Ok(EventReport { summary, content: Version::of(row) });
+            }
+        }
+        let seq = located?;
         let row = events::get(session, seq, Detail::Sendable).await?.ok_or_else(|| missing(event_id))?;
         let progress = Progress::load(session).await?;
         Ok(EventReport {
@@ -142,9 +157,13 @@ fn missing(event_id: &str) -> Error {
 
 async fn summarise(session: &mut Session, progress: &Progress, event: Event) -> Result<EventSummary> {
     let mut pipelines = Vec::new();
-    for (pipeline, shards) in &progress.0 {
+    for (pipeline, shards) in progress.0.iter().filter(|(pipeline, _)| pipeline.foreign.is_none()) {
         pipelines.push(delivery(session, pipeline, shards, &event).await?);
     }
+    Ok(summary(event, pipelines))
+}
+
+fn summary(event: Event, pipelines: Vec<Delivery>) -> EventSummary {
     let Event {
         event_id,
         seq,
@@ -158,7 +177,7 @@ async fn summarise(session: &mut Session, progress: &Progress, event: Event) -> 
         erased,
         ..
     } = event;
-    Ok(EventSummary {
+    EventSummary {
         event_id,
         seq,
         event_type,
@@ -170,10 +189,10 @@ async fn summarise(session: &mut Session, progress: &Progress, event: Event) -> 
         occurred_at,
         erased,
         pipelines,
-    })
+    }
 }
 
-async fn delivery(
+pub(super) async fn delivery(
     session: &mut Session,
     pipeline: &Stored,
     shards: &[Position],

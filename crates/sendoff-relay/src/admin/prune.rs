@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sendoff_core::{Range, Ranges, Seq};
 
-use super::{Admin, archive};
+use super::{Admin, archive, foreign};
 use crate::store::{Session, list, params};
 use crate::tables::events::{self, Detail};
 use crate::tables::{held, history, meta, pipelines, tracks};
@@ -40,7 +40,7 @@ impl Admin {
     pub async fn count_prunable(&self, older_than: Option<Duration>) -> Result<u64> {
         let session = &mut self.store.session().await?;
         let Some(cutoff) = cutoff(session, older_than).await? else { return Ok(0) };
-        let (mut count, mut after) = (0, 0);
+        let (mut count, mut after) = (foreign::prune::count(session, cutoff, older_than.is_some()).await?, 0);
         while let Some(doomed) = next_doomed(session, cutoff, after).await? {
             count += session
                 .value::<u64>(
@@ -62,7 +62,7 @@ impl Admin {
         // First, so that an interrupted run is on record too.
         self.actor.record(&mut session, "prune", None, &format!("events delivered before {cutoff}")).await?;
         drop(session);
-        self.delete_and_note(cutoff, false).await
+        self.delete_and_note(cutoff, older_than.is_some(), false).await
     }
 
     /// The relay's own clean-up.
@@ -74,12 +74,17 @@ impl Admin {
         }
         let Some(cutoff) = cutoff(&mut session, None).await? else { return Ok((meta.retention, 0)) };
         drop(session);
-        Ok((meta.retention, self.delete_and_note(cutoff, true).await?))
+        Ok((meta.retention, self.delete_and_note(cutoff, false, true).await?))
     }
 
     /// Leaves word of a failure for `status`.
-    async fn delete_and_note(&self, cutoff: Timestamp, gently: bool) -> Result<u64> {
-        let result = self.delete_before(&mut self.store.session().await?, cutoff, gently).await;
+    async fn delete_and_note(&self, cutoff: Timestamp, age_was_given: bool, gently: bool) -> Result<u64> {
+        let result = async {
+            let session = &mut self.store.session().await?;
+            let own = self.delete_before(session, cutoff, gently).await?;
+            Ok(own + foreign::prune::delete(session, cutoff, age_was_given).await?)
+        };
+        let result: Result<u64> = result.await;
         let error = result.as_ref().err().map(ToString::to_string);
         let noted = async { meta::note_cleanup(&mut self.store.session().await?, error).await }.await;
         result.and_then(|deleted| noted.map(|()| deleted))
@@ -128,7 +133,7 @@ impl Admin {
 
 async fn cutoff(session: &mut Session, older_than: Option<Duration>) -> Result<Option<Timestamp>> {
     // Shards that saved at the same moment may each have missed the other's progress.
-    for pipeline in pipelines::all(session).await? {
+    for pipeline in pipelines::all(session).await?.iter().filter(|pipeline| pipeline.foreign.is_none()) {
         history::record(session, &pipeline.name).await?;
     }
     let meta = meta::load(session).await?;
@@ -137,7 +142,10 @@ async fn cutoff(session: &mut Session, older_than: Option<Duration>) -> Result<O
 
 /// The next stretch above `after` that every pipeline had passed by `cutoff`.
 async fn next_doomed(session: &mut Session, cutoff: Timestamp, after: Seq) -> Result<Option<Doomed>> {
-    let tracks = tracks::all(session).await?;
+    let (pipelines, mut tracks) = (pipelines::all(session).await?, tracks::all(session).await?);
+    tracks.retain(|track| {
+        !pipelines.iter().any(|other| other.name == track.id.pipeline && other.foreign.is_some())
+    });
     let mut names: Vec<_> = tracks.iter().map(|track| &track.id.pipeline).collect();
     names.dedup();
     let mut horizon = tracks.iter().map(|track| track.position.floor()).min().unwrap_or(0);

@@ -12,7 +12,7 @@ use crate::event::{COLUMNS, parse_headers};
 use crate::store::{Row, Session, Value, list, params};
 use crate::tables::events::{self, Detail};
 use crate::tables::tracks::{self, TrackId};
-use crate::tables::{edits, held, pipelines};
+use crate::tables::{copies, edits, held, pipelines};
 use crate::{Error, Event, MAX_PAYLOAD_BYTES, Payload, Result};
 
 const RETRY_BATCH: usize = 5000;
@@ -264,12 +264,14 @@ async fn lock_in_one_pipeline(
 }
 
 async fn find(session: &mut Session, pipeline: Option<&str>, event_id: &str) -> Result<Vec<HeldEvent>> {
-    let seq = super::events::locate(session, event_id).await?;
+    let own = super::events::locate(session, event_id).await;
     let mut holds = Vec::new();
     for name in names(session, pipeline).await? {
-        holds.extend(of_event(session, &name, seq).await?);
+        for seq in copies::find(session, &name, event_id).await?.into_iter().chain(own.clone()) {
+            holds.extend(of_event(session, &name, seq).await?);
+        }
     }
-    Ok(holds)
+    if holds.is_empty() { own.map(|_| holds) } else { Ok(holds) }
 }
 
 /// The pipeline's own hold comes before those of replays.

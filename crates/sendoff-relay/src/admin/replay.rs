@@ -8,7 +8,7 @@ use sendoff_core::{Position, Range, Ranges, Seq};
 use serde::{Deserialize, Serialize};
 
 use super::selection::Scan;
-use super::{Admin, Selection, archive};
+use super::{Admin, Selection, archive, foreign};
 use crate::store::{Session, json, params};
 use crate::tables::pipelines::{self, Stored};
 use crate::tables::tracks::{self, TrackId};
@@ -90,6 +90,22 @@ impl Admin {
         let mut span = (1, accepted.iter().map(|position| position.high).max().unwrap_or(0));
         let mut plan =
             Plan { total: 0, selection: request.selection.clone(), delivered_since: None, accepted };
+        if pipeline.foreign.is_some() {
+            plan.delivered_since = request.delivered_since.map(|since| (since, 0));
+            plan.total =
+                foreign::replay::gather(session, &pipeline, &plan.selection, request.delivered_since, None)
+                    .await?;
+            let (events, ranges, files) = (plan.total, Ranges::default(), Vec::new());
+            return Ok(Replay {
+                pipeline: pipeline.name,
+                events,
+                archived: 0,
+                archive_left_out: false,
+                plan,
+                ranges,
+                files,
+            });
+        }
         if let Some(since) = request.delivered_since {
             let settled = history::settled_by(session, &pipeline.name, since).await?;
             let sql = "SELECT coalesce(min(seq), $3) FROM @sendoff_outcomes WHERE pipeline = $1 AND at >= $2 AND seq < $3";
@@ -148,6 +164,12 @@ impl Admin {
             format!("replay {} of {} events: {}{since}", id.replay, plan.total, plan.selection.describe());
         self.actor.record(&mut session, "replay", Some(&id.pipeline), &detail).await?;
 
+        if stored.foreign.is_some() {
+            session.commit().await?;
+            let since = plan.delivered_since.map(|(since, _)| since);
+            foreign::replay::gather(&mut session, &stored, &plan.selection, since, Some(&id)).await?;
+            session.begin().await?;
+        }
         // From here on the track keeps clean-up away from the rows that are put back.
         if !files.is_empty() {
             session.commit().await?;

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Admin;
 use super::backlog::{Backlog, count_events};
 use super::replay::Plan;
+use super::{Admin, Horizon};
+use crate::foreign::Foreign;
 use crate::store::{Session, json};
 use crate::tables::events::{self, Detail};
 use crate::tables::pipelines::{self, Stored};
@@ -31,6 +32,8 @@ pub struct Status {
 #[derive(Debug, Serialize)]
 pub struct PipelineStatus {
     pub name: String,
+    /// What it reads.
+    pub input: String,
     pub sink: String,
     pub paused: bool,
     /// All that is owed, held events included.
@@ -76,25 +79,32 @@ impl Admin {
     pub async fn status(&self) -> Result<Status> {
         let session = &mut self.store.session().await?;
         let meta = meta::load(session).await?;
-        let (stored, tracks) = (pipelines::all(session).await?, tracks::all(session).await?);
+        let (stored, mut tracks) = (pipelines::all(session).await?, tracks::all(session).await?);
         let last = events::last(session).await?;
         let retention = meta.retention.duration();
         let (mut pipelines, mut blocked_by) = (Vec::new(), Vec::new());
         for pipeline in &stored {
             let tracks: Vec<_> = tracks.iter().filter(|track| track.id.pipeline == pipeline.name).collect();
             let status = pipeline_status(session, pipeline, &tracks, last, meta.now).await?;
-            blocked_by
-                .extend(retention.map(|kept| status.blocks_cleanup(kept.as_secs_f64())).unwrap_or_default());
+            match (&pipeline.foreign, retention) {
+                (_, None) => {}
+                (None, Some(kept)) => blocked_by.extend(status.blocks_cleanup(kept.as_secs_f64())),
+                (Some(foreign), _) => {
+                    blocked_by.extend(super::foreign::prune::blocker(foreign, meta.archive.is_some()))
+                }
+            }
             pipelines.push(status);
         }
         blocked_by.extend(meta.cleanup_error);
         if stored.is_empty() {
             blocked_by.push("there is no pipeline yet".into());
         }
+        let own: Vec<_> = stored.into_iter().filter(|pipeline| pipeline.foreign.is_none()).collect();
+        tracks.retain(|track| own.iter().any(|pipeline| pipeline.name == track.id.pipeline));
         if let Some(kept) = retention {
             blocked_by.extend(open_transactions(session, &tracks, meta.now - kept).await?);
         }
-        let unmatched = unmatched(session, &stored, last).await?;
+        let unmatched = unmatched(session, &own, last).await?;
         let types = std::collections::BTreeSet::from_iter(unmatched.iter().map(|event| &event.event_type));
         Ok(Status {
             pipelines,
@@ -124,7 +134,7 @@ async fn pipeline_status(
         session,
         pipeline,
         &shards.iter().map(|track| &track.position).collect::<Vec<_>>(),
-        last,
+        &Horizon::at(last),
     )
     .await?;
     let replay = |track: &Track| {
@@ -142,6 +152,7 @@ async fn pipeline_status(
     }
     Ok(PipelineStatus {
         name: pipeline.name.clone(),
+        input: Foreign::describe(pipeline.foreign.as_ref()),
         sink: pipeline.sink.clone(),
         paused: pipeline.paused,
         pending: backlog.pending(),

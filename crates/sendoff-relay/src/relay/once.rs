@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sendoff_core::{Seq, Until};
+use sendoff_core::Until;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, janitor, register, runner};
+use crate::admin::Horizon;
+use crate::tables::relays;
 use crate::tables::tracks::{self, TrackId};
-use crate::tables::{events, relays};
 use crate::{Admin, Error, ErrorKind, Result};
 
 /// Longer than the usual lease, so that the track of a relay that was killed comes free in time.
@@ -19,10 +20,10 @@ const PATIENCE_WITH_OWNERS: Duration = Duration::from_secs(15);
 pub(super) async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<()> {
     register::register(&context).await?;
     let store = &context.outbox.store;
-    let last = events::last(&mut store.session().await?).await?;
-    match drain_all(&context, last, &stop).await {
+    let last = Horizon::now(&mut store.session().await?).await?;
+    match drain_all(&context, &last, &stop).await {
         // A reset or a reshard has put other tracks in place of these.
-        Err(error) if error.kind == ErrorKind::Fenced => drain_all(&context, last, &stop).await?,
+        Err(error) if error.kind == ErrorKind::Fenced => drain_all(&context, &last, &stop).await?,
         result => result?,
     }
     if let Some(Err(error)) = stop.run_until_cancelled(janitor::sweep(&context)).await {
@@ -33,27 +34,28 @@ pub(super) async fn run(context: Arc<Context>, stop: CancellationToken) -> Resul
     for pipeline in &context.outbox.pipelines {
         let label = context.label(format_args!("pipeline {}", pipeline.name));
         results.extend(
-            admin.debt(&pipeline.name, last).await?.map(|debt| Err(Error::failed(debt).about(label))),
+            admin.debt(&pipeline.name, &last).await?.map(|debt| Err(Error::failed(debt).about(label))),
         );
     }
     Error::all(results)
 }
 
-async fn drain_all(context: &Context, last: Seq, stop: &CancellationToken) -> Result<()> {
+async fn drain_all(context: &Context, last: &Horizon, stop: &CancellationToken) -> Result<()> {
     let mut tracks = relays::survey(&mut context.outbox.store.session().await?).await?.tracks;
     tracks.retain(|track| track.runnable && context.pipeline(&track.id.pipeline).is_some());
     Error::all(join_all(tracks.iter().map(|track| drain(context, &track.id, last, stop))).await)
 }
 
 /// Runs the track, or waits for its owner for as long as that gets anywhere.
-async fn drain(context: &Context, id: &TrackId, last: Seq, stop: &CancellationToken) -> Result<()> {
+async fn drain(context: &Context, id: &TrackId, last: &Horizon, stop: &CancellationToken) -> Result<()> {
     let (mut delivered, mut progress_at) = (None, Instant::now());
-    while !runner::run(context, id, Until::Seen(last), stop, false).await? && !stop.is_cancelled() {
+    while !runner::run(context, id, Until::Seen(last.seq), stop, false).await? && !stop.is_cancelled() {
         let Some(track) = tracks::get(&mut context.outbox.store.session().await?, id).await? else { break };
         if delivered.replace(track.delivered) != Some(track.delivered) {
             progress_at = Instant::now();
         }
-        let is_past = id.replay == 0 && track.position.floor() >= last;
+        let is_past =
+            id.replay == 0 && last.is_behind(&mut context.outbox.store.session().await?, &track).await?;
         if is_past || progress_at.elapsed() > PATIENCE_WITH_OWNERS.max(context.lease * 3 / 2) {
             break;
         }

@@ -2,8 +2,9 @@
 
 use sendoff_core::Anchor;
 
-use super::Context;
+use super::{Context, adopt};
 use crate::admin::{Actor, archive};
+use crate::foreign::Foreign;
 use crate::store::{Session, params};
 use crate::tables::events::{self, Detail};
 use crate::tables::pipelines::{self, Stored};
@@ -12,28 +13,31 @@ use crate::{DEFAULT_PIPELINE, Error, Outbox, Pipeline, Result, Start};
 
 pub(super) async fn register(context: &Context) -> Result<()> {
     let (outbox, actor) = (&context.outbox, context.actor());
+    let sources = adopt::survey(context).await?;
     let mut session = outbox.store.session().await?;
     schema::check(&mut session).await?;
     session.begin().await?;
     apply_options(&mut session, outbox, &actor).await?;
     let mut stored = pipelines::all(&mut session).await?;
-    for pipeline in &outbox.pipelines {
+    for (pipeline, foreign) in outbox.pipelines.iter().zip(sources) {
         match stored.iter_mut().find(|stored| stored.name == pipeline.name) {
-            Some(stored) => update(&mut session, stored, pipeline, &actor).await?,
-            None => create(&mut session, pipeline, &actor).await?,
+            Some(stored) => update(&mut session, stored, pipeline, foreign, &actor).await?,
+            None => create(&mut session, pipeline, foreign, &actor).await?,
         }
     }
+    adopt::check_rivals(&mut session).await?;
     session.commit().await?;
     relays::withdraw(&mut session, &context.relay).await
 }
 
 /// A failover to a standby that was behind can undo a registration. An operator's removal stands.
 pub(super) async fn register_if_lost(context: &Context, pipeline: &Pipeline) -> Result<()> {
+    let foreign = adopt::source(context, pipeline).await?;
     let mut session = context.outbox.store.transaction().await?;
     apply_options(&mut session, &context.outbox, &context.actor()).await?;
     let sql = "SELECT action FROM @sendoff_audit WHERE pipeline = $1 LIMIT 1";
     if session.column::<String>(sql, params![&pipeline.name]).await?.is_empty() {
-        create(&mut session, pipeline, &context.actor()).await?;
+        create(&mut session, pipeline, foreign, &context.actor()).await?;
     }
     session.commit().await
 }
@@ -62,7 +66,12 @@ async fn apply_options(session: &mut Session, outbox: &Outbox, actor: &Actor) ->
     meta::save(session, &meta).await
 }
 
-async fn create(session: &mut Session, pipeline: &Pipeline, actor: &Actor) -> Result<()> {
+async fn create(
+    session: &mut Session,
+    pipeline: &Pipeline,
+    foreign: Option<Foreign>,
+    actor: &Actor,
+) -> Result<()> {
     let mut stored = Stored {
         name: pipeline.name.clone(),
         sink: pipeline.sink.name(),
@@ -70,6 +79,7 @@ async fn create(session: &mut Session, pipeline: &Pipeline, actor: &Actor) -> Re
         shards: pipeline.shards.unwrap_or(1),
         paused: false,
         past: Default::default(),
+        foreign,
     };
     pipelines::restart(session, &mut stored, pipeline.start).await?;
     actor.record(session, "create", Some(&stored.name), &format!("to {}", stored.sink)).await
@@ -79,9 +89,14 @@ async fn update(
     session: &mut Session,
     stored: &mut Stored,
     pipeline: &Pipeline,
+    foreign: Option<Foreign>,
     actor: &Actor,
 ) -> Result<()> {
     let (name, sink) = (&pipeline.name, pipeline.sink.name());
+    if adopt::update(stored, foreign)? {
+        actor.record(session, "set mapping", Some(name), &Foreign::describe(stored.foreign.as_ref())).await?;
+        pipelines::save(session, stored).await?;
+    }
     if sink != stored.sink {
         tracks::interrupt(session, name).await?;
         if stored.past.abandoned_sink.as_ref() == Some(&sink) {

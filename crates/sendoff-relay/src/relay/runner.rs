@@ -61,7 +61,7 @@ async fn claim_and_drive(
 ) -> Result<bool> {
     let started = Instant::now();
     let Some(pipeline) = context.pipeline(&id.pipeline) else { return Ok(false) };
-    let Some((source, position, held)) = Source::claim(context, pipeline, id).await? else {
+    let Some((source, position, held)) = Source::claim(context, pipeline, id, until).await? else {
         return Ok(false);
     };
     let label = context.label(id);

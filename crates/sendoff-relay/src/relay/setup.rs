@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::tables::pipelines::check_shards;
-use crate::{Error, Event, Filter, Format, Result, Settings, Sink, Store, Template};
+use crate::{Error, Event, Filter, Format, Result, Settings, Sink, Store, Table, Template};
 
 /// The name of a pipeline that was given none. It refuses a new sink once it has delivered anything.
 pub const DEFAULT_PIPELINE: &str = "default";
@@ -39,6 +39,8 @@ pub enum Retention {
 pub struct Pipeline {
     pub name: String,
     pub sink: Arc<dyn Sink>,
+    /// To be read in place of sendoff's own table.
+    pub table: Option<Table>,
     pub format: Format,
     pub filter: Filter,
     /// In place of each event's own topic.
@@ -109,6 +111,7 @@ impl Pipeline {
         Self {
             name: name.into(),
             sink: Arc::new(sink),
+            table: None,
             format: Format::default(),
             filter: Filter::default(),
             topic: None,

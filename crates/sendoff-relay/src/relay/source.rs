@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sendoff_core::{
-    Checkpoint, Due, DueLane, Holder, Item, Lane, Page, Position, Read, Recall, Seq, Task, shard_of,
+    Changes, Checkpoint, Due, DueLane, Holder, Item, Lane, Page, Position, Read, Recall, Seq, Task, Until,
+    shard_of,
 };
 use tokio::sync::Mutex;
 
+use super::feed::{self, Feed};
 use super::{Context, register};
 use crate::admin::replay::Plan;
 use crate::store::{Row, Session, json, list, params};
@@ -16,7 +18,7 @@ use crate::tables::edits::{self, Edit};
 use crate::tables::events::{self, Detail, Rows};
 use crate::tables::pipelines::{self, Stored};
 use crate::tables::tracks::{self, Lease, TrackId};
-use crate::tables::{held, history, meta};
+use crate::tables::{copies, held, history, meta};
 use crate::{Error, ErrorKind, Event, Message, Origin, Pipeline, Result};
 
 type Sendable = Item<Arc<Message>>;
@@ -38,6 +40,8 @@ pub(super) struct Source<'a> {
     revision: i64,
     plan: Option<Plan>,
     origin: Arc<Origin>,
+    /// None where the events are in sendoff's own table, or all held for a replay.
+    feed: Option<Mutex<Box<dyn Feed>>>,
 }
 
 /// A page of these rows, with nothing to send yet.
@@ -53,11 +57,12 @@ impl<'a> Source<'a> {
         context: &'a Context,
         pipeline: &'a Pipeline,
         id: &'a TrackId,
+        until: Until,
     ) -> Result<Option<(Self, Position, Vec<Lane>)>> {
         let mut session = context.outbox.store.transaction().await?;
         let claimed = Lease::claim(&mut session, id, &context.relay, context.lease).await?;
         session.commit().await?;
-        let Some((lease, track)) = claimed else { return Ok(None) };
+        let Some((lease, mut track)) = claimed else { return Ok(None) };
         let stored = pipelines::get(&mut session, Some(&id.pipeline)).await?;
         if stored.paused || stored.sink != pipeline.sink.name() {
             return Err(Error::new(ErrorKind::Fenced, "it was paused or given another sink"));
@@ -77,7 +82,9 @@ impl<'a> Source<'a> {
             ));
         }
         verified?;
+        let foreign = stored.foreign.as_ref().filter(|_| id.replay == 0);
         let source = Self {
+            feed: foreign.map(|foreign| feed::open(&id.pipeline, foreign, &mut track.position, until).into()),
             origin: Arc::new(Origin {
                 source,
                 pipeline: id.pipeline.clone(),
@@ -113,7 +120,10 @@ impl<'a> Source<'a> {
     }
 
     async fn read(&self, session: &mut Session, read: &Read) -> Result<Page<Arc<Message>>> {
-        let found = events::read(session, read, Detail::Sendable).await?;
+        let found = match &self.feed {
+            Some(feed) => feed.lock().await.read(session, read).await?,
+            None => events::read(session, read, Detail::Sendable).await?,
+        };
         let mut page = page(&found);
         let is_ours = |event: &Event| {
             shard_of(event.lane, self.shards) == self.id.shard
@@ -175,17 +185,40 @@ impl<'a> Source<'a> {
     async fn save(&self, session: &mut Session, checkpoint: Checkpoint) -> Result<()> {
         let Checkpoint { position, changes, accepted, trouble, .. } = checkpoint;
         let mut lease = self.lease.lock().await;
-        if position.is_none() {
+        let Some(mut position) = position else {
             return lease.renew(session, None, accepted, trouble).await;
+        };
+        if let Some(feed) = &self.feed {
+            position.anchor = None;
+            session.begin().await?;
+            lease.renew(session, Some(&position), accepted, trouble).await?;
+            return self.save_feed(session, &mut **feed.lock().await, &position, changes).await;
         }
         // Losing a checkpoint only causes repeats.
         session.begin_hastily().await?;
-        lease.renew(session, position.as_ref(), accepted, trouble).await?;
+        lease.renew(session, Some(&position), accepted, trouble).await?;
         let newly_held = changes.held.clone();
         held::apply(session, self.id, changes).await?;
         self.drop_erased(session, newly_held).await?;
         if self.id.replay == 0 {
             history::record(session, &self.id.pipeline).await?;
+        }
+        session.commit().await
+    }
+
+    async fn save_feed(
+        &self,
+        session: &mut Session,
+        feed: &mut dyn Feed,
+        position: &Position,
+        mut changes: Changes,
+    ) -> Result<()> {
+        feed.save(session, position, &mut changes).await?;
+        let delivered: Vec<_> = changes.delivered.iter().map(|event| event.0).collect();
+        held::apply(session, self.id, changes).await?;
+        if !delivered.is_empty() {
+            copies::remove(session, &format!("seq IN ({})", list(delivered)), params![&self.id.pipeline])
+                .await?;
         }
         session.commit().await
     }

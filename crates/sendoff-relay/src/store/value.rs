@@ -21,6 +21,7 @@ pub(crate) enum Value {
     Time(i64),
     /// Microseconds, to add to a time.
     Span(i64),
+    Texts(Vec<String>),
 }
 
 pub(crate) type Row = Vec<Value>;

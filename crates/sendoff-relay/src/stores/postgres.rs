@@ -2,6 +2,7 @@
 //! anew as the table grows.
 
 mod sql;
+mod tables;
 mod tls;
 mod url;
 mod values;

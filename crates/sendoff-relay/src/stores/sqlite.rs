@@ -1,5 +1,7 @@
 //! SQLite. It has one writer at a time, so numbers become visible in order.
 
+mod tables;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{OpenFlags, ToSql, params_from_iter};
 use sendoff_core::Ranges;
 
-use crate::store::{Connection, Database, Dialect, Row, Value, json};
+use crate::store::{Connection, Database, Dialect, Row, TableDialect, Value, json};
 use crate::{Error, Result};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -119,6 +121,10 @@ impl Dialect for SqliteSql {
         )
     }
 
+    fn tables(&self) -> &'static dyn TableDialect {
+        &Self
+    }
+
     fn holders(&self) -> Option<&'static str> {
         None
     }
@@ -141,7 +147,17 @@ impl Link {
 }
 
 fn prepare<'a>(connection: &'a rusqlite::Connection, sql: &str) -> rusqlite::Result<rusqlite::Statement<'a>> {
-    connection.prepare(&sql.replace('$', "?"))
+    // In quotes, a dollar sign is part of a user's name or value.
+    let mut quote = None;
+    let numbered = sql.chars().map(|character| {
+        match (quote, character) {
+            (None, '$') => return '?',
+            (None, '"' | '\'') => quote = Some(character),
+            _ => quote = quote.filter(|quote| *quote != character),
+        }
+        character
+    });
+    connection.prepare(&numbered.collect::<String>())
 }
 
 #[async_trait]
@@ -194,6 +210,7 @@ fn read(value: ValueRef) -> Value {
 impl ToSql for Value {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         Ok(ToSqlOutput::Borrowed(match self {
+            Self::Texts(texts) => return Ok(json::write(texts).into()),
             Self::Null => ValueRef::Null,
             Self::Int(number) | Self::Time(number) | Self::Span(number) => ValueRef::Integer(*number),
             Self::Bool(truth) => ValueRef::Integer(i64::from(*truth)),

@@ -2,6 +2,7 @@
 
 use sendoff_core::{Anchor, Holder, Position, Ranges, Read, Seq};
 
+use super::copies;
 use crate::event::{COLUMNS, MAX_HEADERS_BYTES, MAX_PAYLOAD_BYTES, seq_in_id};
 use crate::store::{Row, Session, Value, params};
 use crate::{Error, ErrorKind, Event, Result};
@@ -137,7 +138,7 @@ pub async fn fetch(
     let mut next = Read { ranges, anchor: None, max_rows: first_step, max_bytes };
     let mut all = Rows { rows: Vec::new(), bytes: 0, cut: false };
     while !next.ranges.is_empty() {
-        let Rows { rows, bytes, cut } = read(session, &next, detail).await?;
+        let Rows { rows, bytes, cut } = read_with_copies(session, &next, detail).await?;
         all.bytes += bytes;
         all.rows.extend(rows);
         all.cut = all.rows.len() >= max_rows || all.bytes >= max_bytes;
@@ -147,6 +148,17 @@ pub async fn fetch(
         next.max_rows = (next.max_bytes / (all.bytes / all.rows.len()) + 1).min(max_rows - all.rows.len());
     }
     Ok(all)
+}
+
+async fn read_with_copies(session: &mut Session, wanted: &Read, detail: Detail) -> Result<Rows> {
+    let mut found = read(session, wanted, detail).await?;
+    if !found.cut && wanted.ranges.last().is_some_and(|last| (copies::FIRST..Seq::MAX).contains(&last)) {
+        let (max_rows, max_bytes) = (wanted.max_rows - found.rows.len(), wanted.max_bytes - found.bytes);
+        found.rows.extend(copies::read(session, &wanted.ranges, max_rows, max_bytes, detail).await?);
+        found.bytes = found.rows.iter().flatten().map(Value::size).sum();
+        found.cut = found.rows.len() >= wanted.max_rows || found.bytes >= wanted.max_bytes;
+    }
+    Ok(found)
 }
 
 pub fn numbers(seqs: impl IntoIterator<Item = Seq>) -> Ranges {

@@ -4,7 +4,8 @@ use sendoff_core::{Position, shard_of};
 use serde::{Deserialize, Serialize};
 
 use super::tracks::{self, TrackId};
-use super::{events, history};
+use super::{copies, events, history};
+use crate::foreign::Foreign;
 use crate::store::{Session, json, params};
 use crate::{Error, Event, Filter, Result, Start, unknown_word};
 
@@ -17,6 +18,8 @@ pub struct Stored {
     pub shards: usize,
     pub paused: bool,
     pub past: Past,
+    /// None for sendoff's own table.
+    pub foreign: Option<Foreign>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,10 +60,20 @@ impl Stored {
 }
 
 pub async fn all(session: &mut Session) -> Result<Vec<Stored>> {
-    let sql = "SELECT name, sink, filter, shards, paused, past FROM @sendoff_pipelines ORDER BY name";
-    let stored = |(name, sink, filter, shards, paused, past): (_, _, String, _, _, String)| {
-        Ok(Stored { name, sink, filter: json::read(&filter)?, shards, paused, past: json::read(&past)? })
-    };
+    let sql = "SELECT name, sink, filter, shards, paused, past, source FROM @sendoff_pipelines ORDER BY name";
+    let stored =
+        |(name, sink, filter, shards, paused, past, source): (_, _, String, _, _, String, Option<String>)| {
+            let foreign = source.as_deref().map(json::read).transpose()?;
+            Ok(Stored {
+                name,
+                sink,
+                filter: json::read(&filter)?,
+                shards,
+                paused,
+                past: json::read(&past)?,
+                foreign,
+            })
+        };
     session.all(sql, params![]).await?.into_iter().map(stored).collect()
 }
 
@@ -88,11 +101,12 @@ pub async fn get(session: &mut Session, name: Option<&str>) -> Result<Stored> {
 /// Also makes the pipeline's relays reload it.
 pub async fn save(session: &mut Session, pipeline: &Stored) -> Result<()> {
     tracks::interrupt(session, &pipeline.name).await?;
-    let sql = "INSERT INTO @sendoff_pipelines VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name)
-               DO UPDATE SET sink = $2, filter = $3, shards = $4, paused = $5, past = $6";
-    let Stored { name, sink, filter, shards, paused, past } = pipeline;
+    let sql = "INSERT INTO @sendoff_pipelines VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name)
+               DO UPDATE SET sink = $2, filter = $3, shards = $4, paused = $5, past = $6, source = $7";
+    let Stored { name, sink, filter, shards, paused, past, foreign } = pipeline;
+    let source = foreign.as_ref().map(json::write);
     session
-        .execute(sql, params![name, sink, json::write(filter), *shards, *paused, json::write(past)])
+        .execute(sql, params![name, sink, json::write(filter), *shards, *paused, json::write(past), source])
         .await
         .map(drop)
 }
@@ -107,6 +121,9 @@ pub fn check_shards(shards: usize) -> Result<()> {
 /// The old shards' owners are fenced, and what they had not saved is sent again.
 pub async fn reshard(session: &mut Session, pipeline: &mut Stored, shards: usize) -> Result<()> {
     check_shards(shards)?;
+    if pipeline.foreign.is_some() {
+        return Err(unsplittable());
+    }
     pipeline.shards = shards;
     save(session, pipeline).await?;
     let old = tracks::shards(session, &pipeline.name).await?;
@@ -134,6 +151,12 @@ pub async fn set_filter(session: &mut Session, pipeline: &mut Stored, filter: Fi
 /// Forgets all progress, and begins again.
 pub async fn restart(session: &mut Session, pipeline: &mut Stored, start: Start) -> Result<()> {
     let position = match start {
+        _ if pipeline.foreign.is_some() && pipeline.shards > 1 => return Err(unsplittable()),
+        Start::Now if matches!(pipeline.foreign, Some(Foreign::Table { .. })) => {
+            let problem = "a pipeline that marks or deletes rows sends all that are not done; mark the old ones yourself";
+            return Err(Error::invalid(problem));
+        }
+        _ if pipeline.foreign.is_some() => copies::free_block(session).await?,
         Start::Earliest => Position::default(),
         Start::Now => events::present(session, 0).await?,
     };
@@ -149,10 +172,14 @@ pub async fn restart(session: &mut Session, pipeline: &mut Stored, start: Start)
 }
 
 pub async fn remove(session: &mut Session, name: &str) -> Result<()> {
-    for table in ["tracks", "held", "outcomes", "edits", "history"] {
+    for table in ["tracks", "held", "outcomes", "edits", "history", "copies"] {
         session.execute(&format!("DELETE FROM @sendoff_{table} WHERE pipeline = $1"), params![name]).await?;
     }
     session.execute("DELETE FROM @sendoff_pipelines WHERE name = $1", params![name]).await.map(drop)
+}
+
+fn unsplittable() -> Error {
+    Error::invalid("only a pipeline of sendoff's own table can have several shards")
 }
 
 async fn create_shards(

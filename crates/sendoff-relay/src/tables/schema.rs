@@ -84,7 +84,7 @@ pub(crate) async fn check(session: &mut Session) -> Result<()> {
     Err(Error::invalid(problem).about(session.store.name()))
 }
 
-async fn is_set_up(session: &mut Session) -> Result<bool> {
+pub(crate) async fn is_set_up(session: &mut Session) -> Result<bool> {
     let table = session.store.render("@sendoff_meta");
     if session.value::<i64>("{is_set_up}", params![table]).await? == 0 {
         return Ok(false);

@@ -19,7 +19,9 @@ CREATE TABLE @sendoff_pipelines (
     shards    integer NOT NULL,
     paused    boolean NOT NULL,
     -- What it has passed over under earlier filters or at its start, which it must never replay.
-    past      text NOT NULL
+    past      text NOT NULL,
+    -- Where its events come from, and how they are mapped, unless that is sendoff_events.
+    source    text
 );
 
 -- A position with a lease: one for each shard of a pipeline (replay = 0) and for each replay.
@@ -70,6 +72,31 @@ CREATE TABLE @sendoff_held (
 CREATE INDEX sendoff_held_lane ON @sendoff_held (pipeline, replay, lane, place);
 CREATE INDEX sendoff_held_due ON @sendoff_held (pipeline, replay, next_try) WHERE next_try IS NOT NULL;
 CREATE INDEX sendoff_held_failed ON @sendoff_held (pipeline, seq) WHERE state <> 'waiting';
+
+-- Held, skipped and replayed events of another table or of the log, with the columns of sendoff_events.
+CREATE TABLE @sendoff_copies (
+    seq               bigint PRIMARY KEY,
+    pipeline          text NOT NULL,
+    replay            bigint NOT NULL,
+    -- The row in the application's table, which is not read for as long as this one is here.
+    source_key        text,
+    created_at        {time} NOT NULL,
+    event_type        text,
+    event_id          text,
+    aggregate_type    text,
+    aggregate_id      text,
+    aggregate_version bigint,
+    topic             text,
+    event_version     bigint,
+    content_type      text,
+    headers           text,
+    occurred_at       {time},
+    erased_at         {time},
+    payload           text,
+    payload_bytes     {bytes}
+);
+CREATE INDEX sendoff_copies_source ON @sendoff_copies (pipeline, source_key);
+CREATE INDEX sendoff_copies_event_id ON @sendoff_copies (event_id);
 
 -- How and when a held event stopped being owed. The pipeline '' marks erased events of the archive.
 CREATE TABLE @sendoff_outcomes (

@@ -107,7 +107,7 @@ pub async fn create(session: &mut Session, id: &TrackId, position: &Position, de
 
 /// Removes a replay, with what it holds.
 pub async fn remove(session: &mut Session, id: &TrackId) -> Result<()> {
-    for table in ["tracks", "held"] {
+    for table in ["tracks", "held", "copies"] {
         session
             .execute(&format!("DELETE FROM @sendoff_{table} WHERE pipeline = $1 AND replay = $2"), id.scope())
             .await?;

@@ -1,6 +1,6 @@
 use sendoff_core::Ranges;
 
-use crate::store::{Dialect, list};
+use crate::store::{Dialect, TableDialect, list};
 
 pub(super) struct PostgresSql;
 
@@ -51,6 +51,10 @@ impl Dialect for PostgresSql {
     fn holders(&self) -> Option<&'static str> {
         Some(HOLDERS)
     }
+
+    fn tables(&self) -> &'static dyn TableDialect {
+        &Self
+    }
 }
 
 /// A relay that freezes inside a transaction must not keep its successor waiting.
@@ -86,5 +90,5 @@ GRANT SELECT ON @sendoff_events_seq_seq TO {role};
 GRANT SELECT, UPDATE ON @sendoff_meta TO {role};
 GRANT SELECT, INSERT ON @sendoff_audit, @sendoff_archives TO {role};
 GRANT SELECT, INSERT, UPDATE, DELETE ON @sendoff_pipelines, @sendoff_tracks, @sendoff_relays, @sendoff_held,
-    @sendoff_outcomes, @sendoff_edits, @sendoff_history TO {role};
+    @sendoff_outcomes, @sendoff_edits, @sendoff_history, @sendoff_copies TO {role};
 ";

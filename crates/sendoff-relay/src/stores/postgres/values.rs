@@ -19,6 +19,7 @@ pub(super) fn type_of(value: &Value) -> Type {
         Value::Bool(_) => Type::BOOL,
         Value::Time(_) => Type::TIMESTAMPTZ,
         Value::Span(_) => Type::INTERVAL,
+        Value::Texts(_) => Type::TEXT_ARRAY,
     }
 }
 
@@ -26,6 +27,7 @@ impl ToSql for Value {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
         match self {
             Self::Null => return Ok(IsNull::Yes),
+            Self::Texts(texts) => return texts.to_sql(&Type::TEXT_ARRAY, out),
             Self::Int(number) => out.put_i64(*number),
             Self::Text(_) | Self::Bytes(_) => out.put_slice(self.as_bytes()),
             Self::Bool(truth) => out.put_u8(u8::from(*truth)),

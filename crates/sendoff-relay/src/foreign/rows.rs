@@ -1,0 +1,334 @@
+//! Every statement that is run on an application's own table, which is called `t` in all of them.
+
+use jiff::Timestamp;
+use sendoff_core::Seq;
+
+use super::{Column, Ending, Kind, Mapping};
+use crate::store::{Row, Session, Value, literal, params, quote_verbatim, restore_verbatim};
+use crate::{Error, ErrorKind, Result};
+
+/// Where a row was last seen. The key says which row it is, and the place is the quick way there.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub key: String,
+    pub place: String,
+}
+
+/// A row as [`fetch`] gives it.
+pub struct Fetched {
+    pub address: Address,
+    values: std::vec::IntoIter<Value>,
+}
+
+impl Fetched {
+    pub fn into_event(self, mapping: &Mapping, seq: Seq, now: Timestamp) -> (Address, Row) {
+        let row = mapping.event_row(seq, &self.address.key, now, self.values);
+        (self.address, row)
+    }
+}
+
+/// A condition on rows, with its parameters.
+#[derive(Clone)]
+pub struct Which {
+    sql: String,
+    params: Vec<Value>,
+}
+
+impl Which {
+    pub fn all() -> Self {
+        Self { sql: "true".into(), params: Vec::new() }
+    }
+
+    pub fn pending(mapping: &Mapping) -> Self {
+        Self { sql: pending(mapping), ..Self::all() }
+    }
+
+    pub fn done(mapping: &Mapping) -> Self {
+        Self { sql: done(mapping), ..Self::all() }
+    }
+
+    /// Pending, and not one that the pipeline holds or has skipped.
+    pub fn unread(session: &Session, mapping: &Mapping, pipeline: &str) -> Self {
+        let key = session.store.tables().key_text(&mapping.key);
+        let copied =
+            format!("SELECT 1 FROM @sendoff_copies AS c WHERE c.pipeline = $? AND c.source_key = {key}");
+        Self::pending(mapping).and(&format!("NOT EXISTS ({copied})"), pipeline)
+    }
+
+    /// `$?` stands for the value.
+    pub fn and(mut self, sql: &str, value: impl Into<Value>) -> Self {
+        self.params.push(value.into());
+        self.sql = format!("{} AND {}", self.sql, sql.replace("$?", &format!("${}", self.params.len())));
+        self
+    }
+
+    /// Compares a column with a value that was read from it as text.
+    pub fn and_compare(self, session: &Session, column: &Column, operator: &str, value: &str) -> Self {
+        self.and(&format!("{} {operator} {}", column.sql(), session.store.tables().cast("$?", column)), value)
+    }
+
+    pub fn with_keys(self, session: &Session, mapping: &Mapping, keys: Vec<String>) -> Self {
+        self.and(&session.store.tables().has_keys(&mapping.key, "$?"), Value::Texts(keys))
+    }
+
+    /// Leaves out a row that has moved, and any other that has taken its place.
+    pub fn at(self, session: &Session, mapping: &Mapping, addresses: &[Address]) -> Self {
+        let dialect = session.store.tables();
+        let keys = addresses.iter().map(|address| address.key.clone()).collect();
+        if !mapping.has_places {
+            return self.with_keys(session, mapping, keys);
+        }
+        let places = addresses.iter().map(|address| address.place.clone()).collect();
+        self.and(&dialect.has_places("$?"), Value::Texts(places))
+            .and(&dialect.is_among(&dialect.key_text(&mapping.key), "$?"), Value::Texts(keys))
+    }
+}
+
+/// Spelled as an application would spell the condition of its partial index.
+pub fn pending(mapping: &Mapping) -> String {
+    let or_null = |column: &Column, sql| match column.nullable {
+        true => format!("({sql} OR {} IS NULL)", column.sql()),
+        false => sql,
+    };
+    match &mapping.ending {
+        None | Some(Ending::Delete) => "true".into(),
+        Some(Ending::Stamp(column)) => format!("{} IS NULL", column.sql()),
+        Some(Ending::Flag(column)) => or_null(column, format!("{} = {}", column.sql(), flag(column, false))),
+        Some(Ending::Status { column, values, lists_pending, .. }) => {
+            let values = values.iter().map(|value| literal(value)).collect::<Vec<_>>().join(", ");
+            match lists_pending {
+                true => format!("{} IN ({values})", column.sql()),
+                false => or_null(column, format!("{} NOT IN ({values})", column.sql())),
+            }
+        }
+    }
+}
+
+/// Not simply the rest: a status may be one that the application gave up on.
+pub fn done(mapping: &Mapping) -> String {
+    match &mapping.ending {
+        None => "true".into(),
+        Some(Ending::Status { column, done, .. }) => format!("{} = {}", column.sql(), literal(done)),
+        Some(_) => format!("NOT ({})", pending(mapping)),
+    }
+}
+
+fn flag(column: &Column, is_set: bool) -> String {
+    if column.kind == Kind::Bool { is_set.to_string() } else { u8::from(is_set).to_string() }
+}
+
+fn address_columns(session: &Session, mapping: &Mapping) -> String {
+    let dialect = session.store.tables();
+    let key = dialect.key_text(&mapping.key);
+    format!("{key}, {}", if mapping.has_places { dialect.place() } else { &key })
+}
+
+/// What the rows are sorted by, oldest first.
+pub fn order(session: &Session, mapping: &Mapping) -> Vec<String> {
+    let is_unique = mapping.order.as_ref() == Some(&mapping.key);
+    let ties = match mapping.has_places {
+        _ if is_unique => Vec::new(),
+        true => session.store.tables().insertion_order(mapping.order.as_ref()),
+        false => vec![mapping.key.sql()],
+    };
+    mapping.order.iter().map(Column::sql).chain(ties).collect()
+}
+
+/// The first rows in order, or the last ones backwards, in one snapshot.
+pub async fn list(
+    session: &mut Session,
+    mapping: &Mapping,
+    which: Which,
+    newest_first: bool,
+    limit: usize,
+) -> Result<Vec<Address>> {
+    let direction = if newest_first { " DESC" } else { "" };
+    let order = order(session, mapping).join(&format!("{direction}, "));
+    addresses(session, mapping, which, &format!("ORDER BY {order}{direction} LIMIT {limit}")).await
+}
+
+/// Some of the rows, whichever are quickest to find.
+pub async fn any(
+    session: &mut Session,
+    mapping: &Mapping,
+    which: Which,
+    limit: usize,
+) -> Result<Vec<Address>> {
+    addresses(session, mapping, which, &format!("LIMIT {limit}")).await
+}
+
+async fn addresses(
+    session: &mut Session,
+    mapping: &Mapping,
+    which: Which,
+    rest: &str,
+) -> Result<Vec<Address>> {
+    let columns = address_columns(session, mapping);
+    let sql = format!("SELECT {columns} FROM {} AS t WHERE {} {rest}", mapping.sql(), which.sql);
+    Ok(session
+        .all(&sql, which.params)
+        .await?
+        .into_iter()
+        .map(|(key, place)| Address { key, place })
+        .collect())
+}
+
+/// In no order. It stops after the row that reaches `max_bytes`, and says how many bytes it read.
+pub async fn fetch(
+    session: &mut Session,
+    mapping: &Mapping,
+    which: Which,
+    max_bytes: usize,
+) -> Result<(Vec<Fetched>, usize)> {
+    let dialect = session.store.tables();
+    let columns: Vec<_> = mapping.fields.iter().map(|(_, column)| dialect.select(column)).collect();
+    let (addresses, columns) = (address_columns(session, mapping), columns.join(", "));
+    let sql = format!("SELECT {addresses}, {columns} FROM {} AS t WHERE {}", mapping.sql(), which.sql);
+    let rows = session.rows(&sql, which.params, max_bytes).await?;
+    let bytes = rows.iter().flatten().map(Value::size).sum();
+    let fetched = |row: Row| {
+        let mut values = row.into_iter();
+        let mut text = || match values.next() {
+            Some(Value::Text(text)) => text,
+            _ => String::new(),
+        };
+        Fetched { address: Address { key: text(), place: text() }, values }
+    };
+    Ok((rows.into_iter().map(fetched).collect(), bytes))
+}
+
+/// The rows at the start of `addresses`, in that order and up to about `max_bytes`, with None for one
+/// that is no longer there. There is at least one.
+pub async fn fetch_in_order(
+    session: &mut Session,
+    mapping: &Mapping,
+    mut addresses: &[Address],
+    max_bytes: usize,
+) -> Result<Vec<Option<Fetched>>> {
+    // The rows come in any order, so an answer that was cut short is of no use.
+    let max_bytes = max_bytes.saturating_mul(2);
+    loop {
+        let (rows, bytes) =
+            fetch(session, mapping, Which::all().at(session, mapping, addresses), max_bytes).await?;
+        if bytes >= max_bytes && rows.len() < addresses.len() {
+            addresses = &addresses[..rows.len().div_ceil(2)];
+            continue;
+        }
+        let indexes: std::collections::HashMap<_, _> = addresses
+            .iter()
+            .enumerate()
+            .map(|(index, at)| ((at.key.as_str(), at.place.as_str()), index))
+            .collect();
+        let mut ordered: Vec<_> = addresses.iter().map(|_| None).collect();
+        for row in rows {
+            if let Some(index) = indexes.get(&(row.address.key.as_str(), row.address.place.as_str())).copied()
+            {
+                ordered[index] = Some(row);
+            }
+        }
+        return Ok(ordered);
+    }
+}
+
+/// Marks or deletes rows, and says how many.
+pub async fn finish(session: &mut Session, mapping: &Mapping, which: Which) -> Result<u64> {
+    let dialect = session.store.tables();
+    let (column, value) = match &mapping.ending {
+        None => return Ok(0),
+        Some(Ending::Delete) => return delete(session, mapping, which).await,
+        Some(Ending::Stamp(column)) => (column, dialect.now(column)),
+        Some(Ending::Flag(column)) => (column, flag(column, true)),
+        Some(Ending::Status { column, done, .. }) => (column, literal(done)),
+    };
+    let sql = format!(
+        "UPDATE {} AS t SET {} = {value} WHERE {}",
+        mapping.sql(),
+        quote_verbatim(&column.name),
+        which.sql
+    );
+    session.execute(&sql, which.params).await
+}
+
+pub async fn delete(session: &mut Session, mapping: &Mapping, which: Which) -> Result<u64> {
+    session.execute(&format!("DELETE FROM {} AS t WHERE {}", mapping.sql(), which.sql), which.params).await
+}
+
+/// Keeps up `attempts` and `last_error`, where they exist.
+pub async fn note_failure(
+    session: &mut Session,
+    mapping: &Mapping,
+    mut which: Which,
+    attempts: u32,
+    reason: &str,
+) -> Result<()> {
+    let mut changes = Vec::new();
+    if let Some(column) = &mapping.attempts {
+        changes.push(format!("{} = {}", quote_verbatim(&column.name), attempts.min(i16::MAX as u32)));
+    }
+    if let Some(column) = &mapping.last_error {
+        which.params.push(reason.replace(char::is_control, "").into());
+        let reason = session.store.tables().cast(&format!("${}", which.params.len()), column);
+        changes.push(format!("{} = {reason}", quote_verbatim(&column.name)));
+    }
+    if !changes.is_empty() {
+        let sql = format!("UPDATE {} AS t SET {} WHERE {}", mapping.sql(), changes.join(", "), which.sql);
+        session.execute(&sql, which.params).await?;
+    }
+    Ok(())
+}
+
+/// How many rows, counting up to `limit`, and the earliest creation time among those.
+pub async fn count(
+    session: &mut Session,
+    mapping: &Mapping,
+    which: Which,
+    limit: u64,
+) -> Result<(u64, Option<Timestamp>)> {
+    let created = mapping.column("created_at").or(mapping.column("occurred_at"));
+    let created =
+        created.map_or("CAST(NULL AS {time})".into(), |column| session.store.tables().instant(column));
+    let sql = format!(
+        "SELECT count(*), min(created) FROM (SELECT {created} AS created FROM {} AS t WHERE {} LIMIT {limit}) AS found",
+        mapping.sql(),
+        which.sql
+    );
+    let (count, oldest): (u64, Option<i64>) = session.one(&sql, which.params).await?;
+    Ok((count, oldest.and_then(|micros| Timestamp::from_microsecond(micros).ok())))
+}
+
+/// The highest value that pending rows have in the column that orders them, as text.
+pub async fn last_in_order(session: &mut Session, mapping: &Mapping) -> Result<Option<String>> {
+    let Some(order) = mapping.order.as_ref().map(Column::sql) else { return Ok(None) };
+    let sql = format!(
+        "SELECT CAST({order} AS text) FROM {} AS t WHERE {} AND {order} IS NOT NULL ORDER BY {order} DESC LIMIT 1",
+        mapping.sql(),
+        pending(mapping)
+    );
+    Ok(session.column(&sql, params![]).await?.pop())
+}
+
+/// Tries each statement on no row, so that nothing is sent that could not then be marked.
+pub(super) async fn check_rights(session: &mut Session, mapping: &Mapping) -> Result<()> {
+    let none = Which { sql: format!("{} AND false", pending(mapping)), ..Which::all() };
+    let tried = async {
+        fetch(session, mapping, none.clone(), 1).await?;
+        if mapping.ending.is_some() {
+            finish(session, mapping, none.clone()).await?;
+            note_failure(session, mapping, none, 0, "").await?;
+        }
+        Ok(())
+    };
+    tried.await.map_err(|error: Error| match error.to_string().split_once("permission denied") {
+        _ if error.kind == ErrorKind::Unreachable || error.to_string().contains("locked") => error,
+        Some(_) => {
+            let rights = match mapping.ending {
+                None => "SELECT",
+                Some(Ending::Delete) => "SELECT, UPDATE, DELETE",
+                Some(_) => "SELECT, UPDATE",
+            };
+            let grant = restore_verbatim(format!("GRANT {rights} ON {} TO ROLE;", mapping.sql()));
+            Error::invalid(format!("permission denied; with the relay's role in it, run: {grant}"))
+        }
+        None => Error::invalid(error.to_string()),
+    })
+}

@@ -1,0 +1,180 @@
+//! An application's table, in which a row is pending until it is marked or deleted.
+//!
+//! Reading on from the last row seen would let an event overtake an earlier one that committed late. So
+//! the pending rows are always listed from the start, in one snapshot. One listing serves many reads,
+//! which spreads the cost of passing over held rows, and of sorting a table that has no index.
+
+mod shortcut;
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use sendoff_core::{Changes, Position, Read, Seq};
+
+use self::shortcut::Shortcut;
+use super::Feed;
+use crate::Result;
+use crate::foreign::Mapping;
+use crate::foreign::rows::{self, Address, Which};
+use crate::store::{Session, Value};
+use crate::tables::copies;
+use crate::tables::events::Rows;
+
+/// Rows in one listing.
+const LISTED_ROWS: usize = 50_000;
+
+/// Bytes of held rows that are copied in one step.
+const COPY_BYTES: usize = 4 << 20;
+
+pub(super) struct TableFeed {
+    pipeline: String,
+    mapping: Mapping,
+    last_seq: Seq,
+    listed: VecDeque<Address>,
+    /// Whether more rows were pending than were listed.
+    has_more: bool,
+    /// The rows that were read, and are neither marked nor copied yet.
+    taken: Vec<(Seq, Address)>,
+    /// None in a single run, which must see all that is committed.
+    shortcut: Option<Shortcut>,
+}
+
+impl TableFeed {
+    pub fn new(pipeline: &str, mapping: Mapping, last_seq: Seq, is_single_run: bool) -> Self {
+        Self {
+            pipeline: pipeline.into(),
+            mapping,
+            last_seq,
+            listed: VecDeque::new(),
+            has_more: false,
+            taken: Vec::new(),
+            shortcut: (!is_single_run).then(Shortcut::default),
+        }
+    }
+
+    async fn list(&mut self, session: &mut Session) -> Result<()> {
+        let mut which = Which::unread(session, &self.mapping, &self.pipeline);
+        let floor = match &mut self.shortcut {
+            Some(shortcut) => shortcut.floor(session).await?,
+            None => None,
+        };
+        if let Some((floor, order)) = floor.as_ref().zip(self.mapping.order.as_ref()) {
+            which = which.and_compare(session, order, ">=", floor);
+        }
+        let (limit, started) = (self.taken.len() + LISTED_ROWS, Instant::now());
+        let mut listed = rows::list(session, &self.mapping, which, false, limit).await?;
+        self.has_more = listed.len() == limit;
+        let taken: HashSet<_> = self.taken.iter().map(|(_, address)| address.key.as_str()).collect();
+        listed.retain(|address| !taken.contains(address.key.as_str()));
+        if let Some(shortcut) = self.shortcut.as_mut().filter(|_| floor.is_none()) {
+            shortcut.listed_all(session, &self.mapping, started.elapsed(), listed.len()).await?;
+        }
+        self.listed = listed.into();
+        Ok(())
+    }
+
+    /// Returns the rows that were no longer pending, or that an operator has erased meanwhile.
+    async fn copy(&self, session: &mut Session, held: Vec<(Seq, Address)>) -> Result<HashSet<Seq>> {
+        let mut wanted = HashMap::<_, Vec<_>>::new();
+        held.into_iter().for_each(|(seq, address)| wanted.entry(address.key).or_default().push(seq));
+        while !wanted.is_empty() {
+            let keys = wanted.keys().cloned().collect();
+            let which =
+                Which::unread(session, &self.mapping, &self.pipeline).with_keys(session, &self.mapping, keys);
+            let (found, bytes) = rows::fetch(session, &self.mapping, which, COPY_BYTES).await?;
+            let copies = found.into_iter().filter_map(|row| {
+                let seq = wanted.get_mut(&row.address.key)?.pop()?;
+                let (address, row) = row.into_event(&self.mapping, seq, Timestamp::now());
+                Some((Some(address.key), row))
+            });
+            let copies: Vec<_> = copies.collect();
+            let is_complete = bytes < COPY_BYTES || copies.is_empty();
+            copies::insert(session, &self.pipeline, 0, copies).await?;
+            wanted.retain(|_, seqs| !seqs.is_empty());
+            if is_complete {
+                break;
+            }
+        }
+        Ok(wanted.into_values().flatten().collect())
+    }
+
+    async fn finish_by_key(&self, session: &mut Session, keys: Vec<String>) -> Result<()> {
+        let which = Which::pending(&self.mapping).with_keys(session, &self.mapping, keys);
+        rows::finish(session, &self.mapping, which).await.map(drop)
+    }
+
+    async fn note_failures(&self, session: &mut Session, changes: &Changes) -> Result<()> {
+        let mut groups = BTreeMap::<_, Vec<Seq>>::new();
+        for (seq, failure) in changes.failed.iter().filter(|(_, failure)| failure.attempts > 0) {
+            groups.entry((failure.attempts, &failure.reason)).or_default().push(*seq);
+        }
+        for ((attempts, reason), seqs) in groups {
+            let keys = copies::keys(session, seqs).await?;
+            let which = Which::all().with_keys(session, &self.mapping, keys);
+            rows::note_failure(session, &self.mapping, which, attempts, reason).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Feed for TableFeed {
+    async fn read(&mut self, session: &mut Session, read: &Read) -> Result<Rows> {
+        if self.listed.is_empty() {
+            self.list(session).await?;
+        }
+        let mut events = Vec::new();
+        if !self.listed.is_empty() {
+            let wanted = read.max_rows.min(self.listed.len());
+            let addresses = &self.listed.make_contiguous()[..wanted];
+            let now = Timestamp::now();
+            for row in rows::fetch_in_order(session, &self.mapping, addresses, read.max_bytes).await? {
+                self.listed.pop_front();
+                // Someone changed the row. If it is still pending, what follows it must wait for it.
+                let Some(row) = row else {
+                    self.listed.clear();
+                    self.has_more = true;
+                    break;
+                };
+                self.last_seq += 1;
+                let (address, event) = row.into_event(&self.mapping, self.last_seq, now);
+                self.taken.push((self.last_seq, address));
+                events.push(event);
+            }
+        }
+        let bytes = events.iter().flatten().map(Value::size).sum();
+        Ok(Rows { rows: events, bytes, cut: self.has_more || !self.listed.is_empty() })
+    }
+
+    async fn save(
+        &mut self,
+        session: &mut Session,
+        position: &Position,
+        changes: &mut Changes,
+    ) -> Result<()> {
+        let newly_held: HashSet<_> = changes.held.iter().map(|held| held.0).collect();
+        let passed = self.taken.extract_if(.., |(seq, _)| !position.open.contains(*seq));
+        let (held, accepted): (Vec<_>, Vec<_>) = passed.partition(|(seq, _)| newly_held.contains(seq));
+
+        let accepted: Vec<_> = accepted.into_iter().map(|(_, address)| address).collect();
+        if !accepted.is_empty() {
+            let which = Which::all().at(session, &self.mapping, &accepted);
+            if rows::finish(session, &self.mapping, which).await? < accepted.len() as u64 {
+                self.finish_by_key(session, accepted.into_iter().map(|address| address.key).collect())
+                    .await?;
+            }
+        }
+        let gone = self.copy(session, held).await?;
+        changes.held.retain(|held| !gone.contains(&held.0));
+        if self.mapping.attempts.is_some() || self.mapping.last_error.is_some() {
+            self.note_failures(session, changes).await?;
+        }
+        if !changes.delivered.is_empty() {
+            let keys = copies::keys(session, changes.delivered.iter().map(|event| event.0)).await?;
+            self.finish_by_key(session, keys).await?;
+        }
+        Ok(())
+    }
+}

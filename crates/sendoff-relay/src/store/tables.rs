@@ -1,0 +1,51 @@
+//! What a database must say for a table that sendoff did not make to be read.
+
+use crate::foreign::{Column, Kind};
+
+/// The SQL in which databases differ there. The table is called `t`, and `list` is a parameter that holds
+/// [`Value::Texts`](super::Value::Texts).
+pub(crate) trait TableDialect: Send + Sync {
+    /// A row for each column of the table `$2`, in the schema `$1` or, if that is empty, in `$3` or on
+    /// the search path: the schema, the table, whether rows have places, whether rows can be hidden, and
+    /// the column's name, its type, whether it is nullable, the whole primary key, numbered by the
+    /// database and first in an index, and SQL that quotes the values it may take.
+    fn describe(&self) -> &'static str;
+
+    fn kind(&self, sql_type: &str) -> Kind;
+
+    /// The column as an integer, as bytes, as a time if it is of such a kind, or else as text.
+    fn select(&self, column: &Column) -> String;
+
+    /// The column as a time that compares with a parameter, whatever its type.
+    fn instant(&self, column: &Column) -> String;
+
+    /// The present, as the column would hold it.
+    fn now(&self, column: &Column) -> String;
+
+    /// Text as a value of the column's type.
+    fn cast(&self, text: &str, column: &Column) -> String;
+
+    /// A row's key as text, which is never NULL.
+    fn key_text(&self, key: &Column) -> String;
+
+    /// A row's physical address as text.
+    fn place(&self) -> &'static str;
+
+    fn is_among(&self, text: &str, list: &str) -> String;
+
+    /// By the key's index.
+    fn has_keys(&self, key: &Column, list: &str) -> String;
+
+    fn has_places(&self, list: &str) -> String;
+
+    /// Sorts rows that tie in `order` as they were inserted, as far as that is known.
+    fn insertion_order(&self, order: Option<&Column>) -> Vec<String>;
+
+    /// Names the other transactions that are running, where a row can commit behind a later one.
+    fn running(&self) -> Option<&'static str>;
+
+    /// The type of a column that would number the rows, if one can be added.
+    fn counter(&self) -> Option<&'static str>;
+
+    fn create_index(&self) -> &'static str;
+}

@@ -1,0 +1,98 @@
+//! Events from another table or from the log that are held, skipped or being replayed.
+//!
+//! They are numbered far above sendoff's own events, each pipeline in a block of its own, so that one
+//! number means one event in the held table, among the edits and to an operator.
+
+use sendoff_core::{Position, Ranges, Seq};
+
+use super::events::Detail;
+use super::tracks;
+use crate::Result;
+use crate::event::COLUMNS;
+use crate::store::{Row, Session, Value, list, params};
+
+/// The first block is for the copies that operators' commands make.
+pub const FIRST: Seq = 1_000_000_000_000_000;
+const BLOCK: Seq = FIRST / 10;
+
+/// Below any database's limit on parameters.
+const ROWS_PER_INSERT: usize = 500;
+
+/// The start of a block that no pipeline uses. Call it with the `meta` row locked.
+pub async fn free_block(session: &mut Session) -> Result<Position> {
+    let used: Vec<_> = tracks::all(session).await?.iter().map(|track| track.position.high / BLOCK).collect();
+    let block = (FIRST / BLOCK + 1..).find(|block| !used.contains(block)).expect("there are more blocks");
+    Ok(Position { high: block * BLOCK, ..Position::default() })
+}
+
+/// The next number for an operator's copy. Call it with the `meta` row locked.
+pub async fn next_number(session: &mut Session) -> Result<Seq> {
+    let sql = "SELECT coalesce(max(seq), $1) + 1 FROM @sendoff_copies WHERE seq < $2";
+    session.value(sql, params![FIRST, FIRST + BLOCK]).await
+}
+
+/// Each row comes with the key of the one that it stands for, if that must not be read again.
+pub async fn insert(
+    session: &mut Session,
+    pipeline: &str,
+    replay: i64,
+    rows: Vec<(Option<String>, Row)>,
+) -> Result<()> {
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let (mut values, mut tuples) = (params![pipeline, replay], Vec::new());
+        for (key, mut row) in rows.by_ref().take(ROWS_PER_INSERT) {
+            let time = |value: &Value| if let Value::Int(micros) = value { Some(*micros) } else { None };
+            row[10] = time(&row[10]).or(time(&row[1])).map_or(Value::Null, Value::Time);
+            row[1] = session.store.dialect().event_time(time(&row[1]).unwrap_or_default());
+            let marks: Vec<_> =
+                (1..=row.len() + 1).map(|index| format!("${}", values.len() + index)).collect();
+            tuples.push(format!("($1, $2, {})", marks.join(", ")));
+            values.extend(std::iter::once(key.into()).chain(row));
+        }
+        let (columns, tuples) = (COLUMNS.join(", "), tuples.join(", "));
+        let sql =
+            format!("INSERT INTO @sendoff_copies (pipeline, replay, source_key, {columns}) VALUES {tuples}");
+        session.execute(&sql, values).await?;
+    }
+    Ok(())
+}
+
+/// The first copies in `ranges`, in ascending order.
+pub async fn read(
+    session: &mut Session,
+    ranges: &Ranges,
+    max_rows: usize,
+    max_bytes: usize,
+    detail: Detail,
+) -> Result<Vec<Row>> {
+    let select = session.store.dialect().read(&detail.columns(), ranges, max_rows);
+    session.rows(&select.replace("sendoff_events", "sendoff_copies"), params![], max_bytes).await
+}
+
+/// The numbers of a pipeline's copies of an event.
+pub async fn find(session: &mut Session, pipeline: &str, event_id: &str) -> Result<Vec<Seq>> {
+    let sql = "SELECT seq FROM @sendoff_copies WHERE event_id = $1 AND pipeline = $2 ORDER BY replay, seq";
+    session.column(sql, params![event_id, pipeline]).await
+}
+
+/// The keys of the rows that some copies stand for.
+pub async fn keys(session: &mut Session, seqs: impl IntoIterator<Item = Seq>) -> Result<Vec<String>> {
+    let sql = format!(
+        "SELECT source_key FROM @sendoff_copies WHERE seq IN ({}) AND source_key IS NOT NULL",
+        list(seqs)
+    );
+    session.column(&sql, params![]).await
+}
+
+/// Removes the pipeline `$1`'s copies that fit a condition, with all that is known of them.
+pub async fn remove(session: &mut Session, condition: &str, values: Vec<Value>) -> Result<()> {
+    for table in ["edits", "outcomes", "copies"] {
+        let sql = format!(
+            "DELETE FROM @sendoff_{table} WHERE pipeline = $1
+             AND seq IN (SELECT seq FROM @sendoff_copies AS c WHERE pipeline = $1 AND {condition})"
+        );
+        session.execute(&sql, values.clone()).await?;
+    }
+    Ok(())
+}
