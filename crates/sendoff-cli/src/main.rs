@@ -79,8 +79,7 @@ fn start_logging() {
         .with_target(false);
     tracing_subscriber::registry()
         .with(EnvFilter::new(level.ok().filter(|level| !level.is_empty()).unwrap_or("info".into())))
-        .with(lines.with_filter(tracing_subscriber::filter::filter_fn(|event| {
-            event.target().starts_with("sendoff")
-        })))
+        .with(tracing_subscriber::filter::filter_fn(|event| event.target().starts_with("sendoff")))
+        .with(lines)
         .init();
 }

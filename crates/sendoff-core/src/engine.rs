@@ -194,8 +194,10 @@ impl<T: Clone> Engine<T> {
     }
 
     fn is_full(&self) -> bool {
-        let live = self.lanes.live();
-        live.events > 2 * self.settings.batch_size || live.bytes > 2 * self.settings.batch_bytes
+        let (live, Settings { batch_size, batch_bytes, .. }) = (self.lanes.live(), &self.settings);
+        // What is with the sink does not count, so that the next batch is ready when a call ends.
+        let in_flight = self.calls.values().map(Vec::len).sum::<usize>().min(2 * batch_size);
+        live.events >= (batch_size * 3).div_ceil(2) + in_flight || live.bytes > 3 * batch_bytes
     }
 
     fn has_many_changes(&self) -> bool {

@@ -5,7 +5,7 @@ use crate::Backoff;
 /// How hard one [`Engine`](crate::Engine) works.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// Rows in one read. About four such batches are in memory at most.
+    /// Rows in one read. About five such batches are in memory at most.
     pub batch_size: usize,
     /// Bytes in one read, or in one call to the sink. One event may be larger.
     pub batch_bytes: usize,

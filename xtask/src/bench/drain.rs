@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use testkit::Kafka;
 
 use super::events::Events;
-use super::servers::settle;
+use super::servers::{settle, touch_page_cache};
 use super::topic::{PATIENCE, Topic};
 
 /// A running relay, sendoff or a peer. It ends on drop.
@@ -39,6 +39,7 @@ pub async fn measure<C: Contender>(
 ) -> Result<(Drain, C)> {
     let topic = Topic::fresh(kafka).await?;
     settle()?;
+    touch_page_cache()?;
     let started = SystemTime::now();
     let mut contender = start().await?;
     wait_for(&topic, events.due(), &mut contender).await?;
@@ -57,7 +58,13 @@ pub async fn measure<C: Contender>(
         rate_from_start: rate_since(started),
         peak_rss: contender.peak_rss() as f64,
     };
-    eprintln!("  {}: {} events checked, {:.0} a second", contender.name(), events.due(), drain.rate);
+    eprintln!(
+        "  {}: {} events checked, {:.0} a second, {:.0} MB",
+        contender.name(),
+        events.due(),
+        drain.rate,
+        drain.peak_rss / 1e6
+    );
     Ok((drain, contender))
 }
 

@@ -1,5 +1,6 @@
 //! The one PostgreSQL and the one Kafka of a run.
 
+use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
 
@@ -67,4 +68,11 @@ impl Servers {
 /// Writes out what loading has left in the page cache, so that the next measurement does not pay for it.
 pub fn settle() -> Result<()> {
     run(Command::new("sync").arg("--file-system").arg(std::env::temp_dir())).map(drop)
+}
+
+/// A virtual machine pays its host for the first touch of any page, and hands free ones back. That made
+/// the broker's appends several times dearer, and vary with whatever ran before, for either side.
+pub fn touch_page_cache() -> Result<()> {
+    let mut file = tempfile::tempfile()?;
+    Ok((0..1024).try_for_each(|_| file.write_all(&[1; 1 << 20]))?)
 }

@@ -28,12 +28,27 @@ use crate::{Error, Message, Result, Sink};
 /// Well below the megabyte that brokers take by default.
 const FIRST_BATCH_BYTES: usize = 512 << 10;
 
+/// With so many aggregates in a batch, it pays to wait a moment and make one request a partition.
+const BULK_AGGREGATES: usize = 200;
+
 pub(super) struct Kafka {
     brokers: String,
     /// Shrinks when a topic turns out to take less.
     batch_bytes: AtomicUsize,
-    batching: Mutex<Option<Arc<Producer>>>,
-    single: Mutex<Option<Arc<Producer>>>,
+    /// By [`Role`], each made when it is first needed.
+    producers: [Mutex<Option<Arc<Producer>>>; 4],
+    bulk_calls: AtomicUsize,
+}
+
+#[derive(Clone, Copy)]
+enum Role {
+    /// Sends at once, for the sake of latency.
+    Eager,
+    /// Two that take turns at large batches: librdkafka spins while records wait behind a request.
+    Bulk,
+    OtherBulk,
+    /// Sends each record in a request of its own.
+    Single,
 }
 
 /// The events of one aggregate in a batch that still have no answer.
@@ -69,17 +84,19 @@ impl Kafka {
         Ok(Self {
             brokers: brokers.join(","),
             batch_bytes,
-            batching: Mutex::default(),
-            single: Mutex::default(),
+            producers: Default::default(),
+            bulk_calls: 0.into(),
         })
     }
 
-    fn producer(&self, single: bool) -> Result<Arc<Producer>, Answer> {
-        let (slot, mode) = match single {
-            true => (&self.single, Mode::Single),
-            false => (&self.batching, Mode::Batching { bytes: self.batch_bytes.load(Ordering::Relaxed) }),
+    fn producer(&self, role: Role) -> Result<Arc<Producer>, Answer> {
+        let bytes = self.batch_bytes.load(Ordering::Relaxed);
+        let mode = match role {
+            Role::Eager => Mode::Batching { bytes, linger_ms: 0 },
+            Role::Bulk | Role::OtherBulk => Mode::Batching { bytes, linger_ms: 2 },
+            Role::Single => Mode::Single,
         };
-        let mut slot = slot.lock().unwrap();
+        let mut slot = self.producers[role as usize].lock().unwrap();
         match slot.as_ref().filter(|producer| producer.is_usable()) {
             Some(producer) => Ok(producer.clone()),
             None => Ok(slot.insert(Producer::start(&self.brokers, mode)?).clone()),
@@ -89,11 +106,12 @@ impl Kafka {
     /// Sends as much of each chain as is safe, and waits for the answers.
     async fn round(
         &self,
+        role: Role,
         batch: &[Arc<Message>],
         chains: &mut Vec<Chain>,
         answers: &mut [Answer],
     ) -> Result<(), Answer> {
-        let batching = self.producer(false)?;
+        let batching = self.producer(role)?;
         let next_topics = chains.iter().map(|chain| batch[chain.indices[0]].event.topic.as_str());
         let unusable = topics::check(&batching, next_topics).await?;
         let batch_bytes = self.batch_bytes.load(Ordering::Relaxed);
@@ -107,7 +125,7 @@ impl Kafka {
                 continue;
             }
             let producer =
-                if chain.suspect || !fits(&first) { self.producer(true)? } else { batching.clone() };
+                if chain.suspect || !fits(&first) { self.producer(Role::Single)? } else { batching.clone() };
             let may_follow = chain.known_producer == Some(producer.id) && producer.id == batching.id;
             let followers = chain
                 .indices
@@ -140,7 +158,7 @@ impl Kafka {
                 answers[index] = match (reports.codes[index], producer.mode) {
                     (Some(Code::NoError), _) => Answer::Accepted,
                     (Some(code), Mode::Single) => judge(code, &batch[index]),
-                    (Some(code), Mode::Batching { bytes }) => {
+                    (Some(code), Mode::Batching { bytes, .. }) => {
                         if code == Code::MessageSizeTooLarge {
                             self.batch_bytes.fetch_min(bytes / 4, Ordering::Relaxed);
                         }
@@ -167,7 +185,7 @@ impl Kafka {
     }
 
     async fn reach(&self) -> Result<(), Answer> {
-        topics::reach(&self.producer(false)?).await
+        topics::reach(&self.producer(Role::Eager)?).await
     }
 
     /// Discards the producers that kept us waiting, and asks a new one whether the cluster is there.
@@ -204,9 +222,18 @@ impl Sink for Kafka {
             chains[chain].indices.push_back(index);
         }
         let mut answers = vec![Answer::Unsent; batch.len()];
+        let role = match chains.len() {
+            ..BULK_AGGREGATES => Role::Eager,
+            _ => [Role::Bulk, Role::OtherBulk][self.bulk_calls.fetch_add(1, Ordering::Relaxed) % 2],
+        };
         while !chains.is_empty() {
-            if let Err(answer) = self.round(batch, &mut chains, &mut answers).await {
+            if let Err(answer) = self.round(role, batch, &mut chains, &mut answers).await {
                 chains.drain(..).for_each(|chain| answers[chain.indices[0]] = answer.clone());
+            }
+            // A few followers do better in the next batch than in a round trip of their own.
+            let left: usize = chains.iter().map(|chain| chain.indices.len()).sum();
+            if left * 4 < batch.len() && chains.iter().all(|chain| !chain.suspect) {
+                break;
             }
         }
         answers

@@ -23,7 +23,7 @@ const IDLE_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
-    Batching { bytes: usize },
+    Batching { bytes: usize, linger_ms: u8 },
     Single,
 }
 
@@ -49,16 +49,16 @@ impl Producer {
             // The broker judges sizes, and the relay bounds what is in flight.
             .set("message.max.bytes", "200000000")
             .set("queue.buffering.max.messages", "0")
-            .set("linger.ms", "1")
             .set("socket.nagle.disable", "true")
             .set("socket.keepalive.enable", "true")
             .set("reconnect.backoff.max.ms", "1000")
             .set("enable.metrics.push", "false");
         match mode {
-            Mode::Batching { bytes } => {
-                config.set("enable.gapless.guarantee", "true").set("batch.size", bytes.max(1).to_string())
-            }
-            Mode::Single => config.set("batch.num.messages", "1"),
+            Mode::Batching { bytes, linger_ms } => config
+                .set("enable.gapless.guarantee", "true")
+                .set("batch.size", bytes.max(1).to_string())
+                .set("linger.ms", linger_ms.to_string()),
+            Mode::Single => config.set("batch.num.messages", "1").set("linger.ms", "0"),
         };
         let client = config.create_with_context(Context::default());
         let client =
@@ -113,7 +113,7 @@ impl Producer {
     /// Whether the record was queued. Either way, `tally` gets its report.
     pub fn enqueue(&self, message: &Message, tally: &Arc<Tally>, index: usize) -> bool {
         let mut headers = Some(OwnedHeaders::new_with_capacity(10));
-        let mut attribute = String::from("ce_");
+        let mut attribute = String::with_capacity(24) + "ce_";
         message.headers(|name, value| {
             let key = match name {
                 Header::Attribute(name) => {
