@@ -18,6 +18,10 @@ pub enum Error {
     /// A message or its payload could not be decoded. Trying again will not help.
     #[error("{0}")]
     Undecodable(String),
+    /// A webhook request lacks a valid signature. Answer it with 401.
+    #[cfg(feature = "signatures")]
+    #[error("{0}")]
+    Unverified(&'static str),
     /// The connection is outside a transaction. No SQL ran.
     #[error("the connection is outside a transaction: call this inside the one that makes your change")]
     NoTransaction,

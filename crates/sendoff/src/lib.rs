@@ -44,6 +44,7 @@
 //! | `opentelemetry` | `traceparent` and `tracestate` headers, from the current OpenTelemetry context |
 //! | `tracing-opentelemetry` | the same from the current `tracing` span |
 //! | `metrics` | the inbox's duplicate rate and lag, through the `metrics` crate |
+//! | `signatures` | `Secrets`, which verifies a signed webhook |
 //! | `contracts` | JSON Schemas for payloads, and a check of changes to them |
 //! | `schemars` | those schemas derived from Rust types |
 
@@ -68,6 +69,8 @@ mod limits;
 mod meter;
 mod outbox;
 mod received;
+#[cfg(feature = "signatures")]
+mod signature;
 
 pub use blocking::{emit_all_blocking, emit_blocking};
 pub use context::{correlation_id, with_correlation_id, with_correlation_id_blocking};
@@ -81,6 +84,8 @@ pub use handler::{EventHandler, Handler};
 pub use inbox::{Inbox, Outcome};
 pub use outbox::{Emitted, Outbox, emit, emit_all};
 pub use received::Received;
+#[cfg(feature = "signatures")]
+pub use signature::Secrets;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/writing.md")]

@@ -1,7 +1,9 @@
 //! An event as a consumer gets it.
 
 mod envelope;
+mod packed;
 mod raw;
+mod structured;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -58,7 +60,8 @@ pub struct Received {
 }
 
 impl Received {
-    /// Decodes a message in the `raw` or the `envelope` format. What it does not know, it ignores.
+    /// Decodes a message from any sink, in the `raw`, `envelope` or `cloudevents` format.
+    /// What it does not know, it ignores.
     ///
     /// `headers` are any pairs of name and value, such as a reference to an `http::HeaderMap`.
     ///
@@ -74,10 +77,14 @@ impl Received {
         body: &[u8],
     ) -> Result<Self, Error> {
         let headers: Vec<_> = headers.into_iter().collect();
-        let headers: Vec<_> = headers.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).collect();
+        let mut headers: Vec<_> =
+            headers.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).collect();
+        let (unpacked, body) = (packed::headers(&headers)?, &*packed::body(&headers, body)?);
+        headers.extend(unpacked.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
         match raw::Binding::of(&headers) {
             Some(binding) => raw::decode(binding, &headers, body),
-            None => Self::from_envelope(body),
+            None => Self::from_envelope(body)
+                .or_else(|error| structured::decode(&headers, body).unwrap_or(Err(error))),
         }
     }
 

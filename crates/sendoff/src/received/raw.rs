@@ -8,32 +8,46 @@ use percent_encoding::percent_decode;
 use super::JSON;
 use crate::{Error, Received};
 
-/// These belong to the request, not the event, and the gate's buffer must not store a credential.
-const HTTP_TRANSPORT: &[&str] = &[
+/// These belong to the delivery, not the event, and the gate's buffer must not store a credential.
+const TRANSPORT: &[&str] = &[
     "accept",
     "accept-encoding",
     "authorization",
+    "ce-datacontenttype",
     "connection",
     "content-length",
     "cookie",
     "host",
+    "idempotency-key",
+    "nats-msg-id",
     "proxy-authorization",
+    "sendoff-encoding",
+    "sendoff-escaping",
+    "sendoff-headers",
     "transfer-encoding",
     "user-agent",
+    "webhook-id",
+    "webhook-signature",
+    "webhook-timestamp",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Binding {
+    /// `ce_id`.
     Kafka,
-    /// Names are case-insensitive, and CloudEvents values percent-encoded.
-    Http,
+    /// `ce-id`, percent-encoded as on HTTP and NATS.
+    Escaped,
+    /// `ce-id` as it is. Where that makes a difference, the relay says so.
+    Verbatim,
 }
 
 impl Binding {
     pub fn of(headers: &[(&str, &[u8])]) -> Option<Self> {
+        let is_verbatim = headers.iter().any(|(name, _)| *name == "sendoff-escaping");
         headers.iter().find_map(|(name, _)| match *name {
             "ce_specversion" => Some(Self::Kafka),
-            name if name.eq_ignore_ascii_case("ce-specversion") => Some(Self::Http),
+            "ce-specversion" if is_verbatim => Some(Self::Verbatim),
+            name if name.eq_ignore_ascii_case("ce-specversion") => Some(Self::Escaped),
             _ => None,
         })
     }
@@ -68,10 +82,17 @@ struct Headers<'a> {
 
 impl<'a> Headers<'a> {
     fn new(binding: Binding, headers: &[(&str, &'a [u8])]) -> Self {
-        let own = |&(name, value): &(&str, &'a [u8])| match binding {
-            Binding::Kafka => Some((name.to_owned(), value)),
-            Binding::Http => Some((name.to_ascii_lowercase(), value))
-                .filter(|(name, _)| !HTTP_TRANSPORT.contains(&name.as_str())),
+        // Only HTTP ignores the case of names.
+        let is_http = (headers.iter())
+            .any(|(name, _)| ["host", "sendoff-topic"].iter().any(|sign| name.eq_ignore_ascii_case(sign)));
+        let own = |&(name, value): &(&str, &'a [u8])| {
+            let lower = name.to_ascii_lowercase();
+            match binding {
+                Binding::Kafka => Some((name.to_owned(), value)),
+                _ if TRANSPORT.contains(&lower.as_str()) => None,
+                _ if is_http || lower.starts_with("ce-") || lower == "content-type" => Some((lower, value)),
+                _ => Some((name.to_owned(), value)),
+            }
         };
         Self { binding, unread: headers.iter().filter_map(own).collect() }
     }
@@ -86,8 +107,8 @@ impl<'a> Headers<'a> {
             return Ok(None);
         };
         let text = match self.binding {
-            Binding::Kafka => str::from_utf8(value).map(Into::into),
-            Binding::Http => percent_decode(value).decode_utf8(),
+            Binding::Kafka | Binding::Verbatim => str::from_utf8(value).map(Into::into),
+            Binding::Escaped => percent_decode(value).decode_utf8(),
         };
         let parsed = text.ok().and_then(|text| text.parse().ok());
         parsed
