@@ -6,6 +6,7 @@
 mod conda;
 mod debian;
 mod java;
+mod python;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result};
 pub use conda::conda;
 pub use debian::debian;
 pub use java::{java, maven};
+pub use python::python;
 
 use crate::process::{command_without, is_root, run};
 

@@ -3,16 +3,20 @@
 //! Servers are installed on first use (see [`install`]), listen on loopback only, and end with the test
 //! process however it ends. Whatever goes wrong here panics with its reason: that fails the test.
 
+pub mod certificates;
 pub mod install;
 pub mod kafka;
 pub mod ledger;
 pub mod moto;
+pub mod nats;
 pub mod outbox;
 pub mod pgbouncer;
 pub mod port;
 pub mod postgres;
 pub mod process;
 pub mod proxy;
+pub mod rabbitmq;
+pub mod redis;
 pub mod relay;
 pub mod scratch;
 pub mod wait;
@@ -21,12 +25,16 @@ pub mod workload;
 
 mod background;
 
+pub use certificates::Certificates;
 pub use kafka::Kafka;
 pub use ledger::{Delivery, Ledger};
+pub use nats::Nats;
 pub use outbox::{Event, Outbox, Store};
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Database, Postgres};
 pub use proxy::Proxy;
+pub use rabbitmq::RabbitMq;
+pub use redis::Redis;
 pub use relay::Relay;
 pub use wait::{eventually, eventually_eq};
 pub use webhook::{Answer, Webhook};

@@ -1,17 +1,13 @@
 //! moto, which stands in for S3, SQS and SNS.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::OnceLock;
-
-use anyhow::Result;
 
 use crate::install;
 use crate::port::Port;
-use crate::process::{Launch, Process, Signal, command_without, run};
+use crate::process::{Launch, Process, Signal, command_without};
 use crate::scratch::Scratch;
 use crate::wait::DEADLINE;
 
@@ -21,6 +17,13 @@ pub const REGION: &str = "us-east-1";
 pub const ACCOUNT: &str = "123456789012";
 
 const VERSION: &str = "5.2.7";
+
+/// Its check for expired messages makes reading a queue take cubic time, and nothing here lives that long.
+const PROGRAM: &str = "
+from moto import server
+from moto.sqs.models import SQSBackend
+SQSBackend.is_message_valid_based_on_retention_period = lambda *_: True
+server.main()";
 
 /// It takes any credentials, and forgets everything when it ends.
 pub struct Moto {
@@ -40,8 +43,8 @@ impl Moto {
     pub fn start() -> Self {
         let (port, dir) = (Port::reserve(), Scratch::new("moto"));
         let url = format!("http://{}", port.address());
-        let mut command = command_without(&["AWS_", "MOTO_"], venv().unwrap().join("bin/python"));
-        command.args(["-m", "moto.server", "--host", "127.0.0.1", "--port", &port.to_string()]);
+        let mut command = command_without(&["AWS_", "MOTO_"], python());
+        command.args(["-c", PROGRAM, "--host", "127.0.0.1", "--port", &port.to_string()]);
         command.envs(variables(&url)).current_dir(&*dir);
         let mut process = Launch::new(&command, Signal::KILL).spawn(&dir.join("log"));
         process.wait_until_ready(|_| TcpStream::connect(port.address()).is_ok());
@@ -104,18 +107,8 @@ fn variables(endpoint: &str) -> Vec<(&str, &str)> {
     ]
 }
 
-/// Inside a Python of the cache's own, since the system's may be missing or lack `venv`.
-fn venv() -> Result<PathBuf> {
-    let python = install::conda("python=3.12")?;
-    let dir = python.bin.with_file_name(format!("moto-{VERSION}"));
-    let lock = File::create(python.bin.with_file_name("moto.lock"))?;
-    lock.lock()?;
-    if !dir.join(".complete").exists() {
-        run(python.command("python").args(["-m", "venv", "--clear"]).arg(&dir))?;
-        run(Command::new(dir.join("bin/python"))
-            .args(["-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"])
-            .args([&format!("moto[s3,sqs,sns]=={VERSION}"), "flask", "flask-cors"]))?;
-        File::create(dir.join(".complete"))?;
-    }
-    Ok(dir)
+/// The Python that has moto, and with it AWS's own botocore.
+pub fn python() -> PathBuf {
+    let moto = format!("moto[s3,sqs,sns]=={VERSION}");
+    install::python(&[&moto, "flask", "flask-cors"]).unwrap().bin.join("python")
 }

@@ -1,23 +1,30 @@
 //! An HTTP receiver that answers as a test tells it to, and remembers what it was sent.
 
+mod tls;
+
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, State};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use axum::{Router, serve};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::tls::TlsListener;
+use crate::Certificates;
 use crate::background::RUNTIME;
 use crate::ledger::Delivery;
 use crate::port::Port;
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The same for the requests of one connection.
+    pub peer: SocketAddr,
     pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
@@ -95,15 +102,31 @@ struct Receiver {
 impl Webhook {
     /// Accepts everything until told otherwise.
     pub fn start() -> Self {
+        Self::start_with(None)
+    }
+
+    /// The same over HTTPS.
+    pub fn start_tls(certificates: &Certificates) -> Self {
+        Self::start_with(Some(certificates))
+    }
+
+    fn start_with(certificates: Option<&Certificates>) -> Self {
         let receiver =
             Receiver { script: Box::new(|_| Answer::ok()), requests: Vec::new(), accepted: Vec::new() };
         let (port, receiver, stop) =
             (Port::reserve(), Arc::new(Mutex::new(receiver)), CancellationToken::new());
         let app =
             Router::new().fallback(receive).layer(DefaultBodyLimit::disable()).with_state(receiver.clone());
-        RUNTIME.spawn(
-            serve(port.listen(), app).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
-        );
+        let (app, stopped) =
+            (app.into_make_service_with_connect_info::<SocketAddr>(), stop.clone().cancelled_owned());
+        match certificates {
+            // Only a tapped listener passes on its peers' addresses.
+            Some(files) => {
+                let listener = TlsListener::new(port.listen(), files).tap_io(|_| {});
+                RUNTIME.spawn(serve(listener, app).with_graceful_shutdown(stopped).into_future())
+            }
+            None => RUNTIME.spawn(serve(port.listen(), app).with_graceful_shutdown(stopped).into_future()),
+        };
         Self { port, receiver, _serving: stop.drop_guard() }
     }
 
@@ -139,6 +162,7 @@ impl Webhook {
 
 async fn receive(
     State(receiver): State<Arc<Mutex<Receiver>>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -146,7 +170,7 @@ async fn receive(
 ) -> Response {
     let (index, answer) = {
         let mut receiver = receiver.lock().unwrap();
-        let request = Request { method, uri, headers, body, arrived: Instant::now(), accepted: false };
+        let request = Request { peer, method, uri, headers, body, arrived: Instant::now(), accepted: false };
         let answer = (receiver.script)(&request);
         receiver.requests.push(request);
         (receiver.requests.len() - 1, answer)
