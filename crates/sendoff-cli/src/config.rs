@@ -4,7 +4,7 @@ mod file;
 mod secrets;
 mod source;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
@@ -14,9 +14,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use sendoff::contracts::Contracts;
-use sendoff_relay::{Filter, Outbox, Pipeline, Sink, Store, open_sink, unknown_word};
+use sendoff_relay::{Filter, Outbox, Pipeline, Sink, Store, open_sink_with, unknown_word};
 
 use self::file::{File, PipelineTable, Text};
+pub use self::secrets::expand;
 use crate::typed;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -51,7 +52,7 @@ impl Config {
         let mut outboxes: Vec<Outbox> = Vec::new();
         for (name, table) in &self.file.databases {
             let store: Store = self.parse(&table.url, |url| {
-                shared(&mut stores, self.beside_config(url, "sqlite:"), Store::new)
+                shared(&mut stores, self.beside_config(url, "sqlite:"), |url| Store::new(url))
             })?;
             let mut places = Vec::new();
             for schema in table.schemas.iter().flat_map(|schemas| &schemas.0) {
@@ -95,8 +96,14 @@ impl Config {
         Ok(outboxes)
     }
 
-    /// Gives each outbox its pipelines, or only the one named. Those with the same URL share a sink.
-    pub fn add_pipelines(&self, outboxes: &mut [Outbox], only: Option<&str>) -> Result<()> {
+    /// Gives each outbox its pipelines, or only the one named. Equal sinks are shared. `overruling`
+    /// options are for every sink.
+    pub fn add_pipelines(
+        &self,
+        outboxes: &mut [Outbox],
+        only: Option<&str>,
+        overruling: &BTreeMap<String, String>,
+    ) -> Result<()> {
         let names: Vec<_> = self.file.pipelines.keys().map(String::as_str).collect();
         match only {
             _ if names.is_empty() => {
@@ -109,8 +116,12 @@ impl Config {
         for (name, table) in
             self.file.pipelines.iter().filter(|(name, _)| only.is_none_or(|only| only == *name))
         {
-            let sink = self
-                .parse(&table.sink, |url| shared(&mut sinks, self.beside_config(url, "file:"), open_sink))?;
+            let mut options = self.sink_options(table)?;
+            options.extend(overruling.clone());
+            let sink = self.parse(&table.sink, |url| {
+                let key = (self.beside_config(url, "file:"), options);
+                shared(&mut sinks, key, |(url, options)| open_sink_with(url, options))
+            })?;
             let (pipeline, databases) = (self.pipeline(name, table, sink)?, self.databases_of(table)?);
             for outbox in outboxes
                 .iter_mut()
@@ -120,6 +131,15 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    fn sink_options(&self, table: &PipelineTable) -> Result<BTreeMap<String, String>> {
+        let option = |(name, text): (&String, &Text)| {
+            let value = self.expand(text)?;
+            let is_path = name.ends_with("_file");
+            Ok((name.clone(), if is_path { self.folder().join(value).display().to_string() } else { value }))
+        };
+        table.sink_options.iter().map(option).collect()
     }
 
     fn pipeline(&self, name: &str, table: &PipelineTable, sink: Arc<dyn Sink>) -> Result<Pipeline> {
@@ -229,12 +249,12 @@ fn number<T: std::str::FromStr>(text: &str) -> Result<T> {
     text.parse().map_err(|_| anyhow!("expected a positive number"))
 }
 
-fn shared<T: Clone, E>(
-    open: &mut HashMap<String, T>,
-    url: String,
-    make: fn(&str) -> Result<T, E>,
+fn shared<K: Eq + std::hash::Hash, T: Clone, E>(
+    open: &mut HashMap<K, T>,
+    key: K,
+    make: fn(&K) -> Result<T, E>,
 ) -> Result<T, E> {
-    let value = open.get(&url).cloned().map_or_else(|| make(&url), Ok)?;
-    open.insert(url, value.clone());
+    let value = open.get(&key).cloned().map_or_else(|| make(&key), Ok)?;
+    open.insert(key, value.clone());
     Ok(value)
 }

@@ -16,7 +16,7 @@ mod sinks;
 mod store;
 mod stores;
 mod tables;
-#[cfg(any(feature = "postgres", feature = "http"))]
+#[cfg(feature = "tls")]
 mod tls;
 
 pub use sendoff_core::{Answer, Backoff, Settings, SinkLimits};
@@ -30,6 +30,6 @@ pub use self::message::{Envelope, Format, Header, Message, Origin};
 pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Running, Start};
 pub use self::routing::{Filter, Pattern, Template};
 pub use self::sink::Sink;
-pub use self::sinks::open_sink;
+pub use self::sinks::{open_sink, open_sink_with};
 pub use self::store::Store;
 pub use self::tables::schema::Roles;

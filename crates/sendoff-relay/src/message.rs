@@ -1,5 +1,7 @@
 //! An event on its way to a sink, and the formats that it travels in.
 
+mod cloudevent;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -12,6 +14,7 @@ use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use self::cloudevent::CloudEvent;
 use crate::{Error, Event, Payload, unknown_word};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,6 +25,8 @@ pub enum Format {
     Raw,
     /// The body is one JSON object with the metadata and the payload.
     Envelope,
+    /// The body is a CloudEvent in structured mode.
+    CloudEvents,
 }
 
 impl FromStr for Format {
@@ -31,7 +36,8 @@ impl FromStr for Format {
         match name.trim().to_ascii_lowercase().as_str() {
             "raw" => Ok(Self::Raw),
             "envelope" => Ok(Self::Envelope),
-            _ => Err(Error::invalid(unknown_word("format", name, &["raw", "envelope"]))),
+            "cloudevents" => Ok(Self::CloudEvents),
+            _ => Err(Error::invalid(unknown_word("format", name, &["raw", "envelope", "cloudevents"]))),
         }
     }
 }
@@ -76,6 +82,15 @@ const ATTRIBUTES: [&str; 9] = [
     "eventversion",
 ];
 
+const SET_BY_SINKS: [&str; 6] = [
+    "content-type",
+    "ce-datacontenttype",
+    "sendoff-encoding",
+    "sendoff-escaping",
+    "sendoff-headers",
+    "sendoff-topic",
+];
+
 impl Message {
     pub fn body(&self) -> Cow<'_, [u8]> {
         match self.origin.format {
@@ -83,7 +98,18 @@ impl Message {
             Format::Envelope => serde_json::to_vec(&Envelope::new(&self.event, &self.origin.source))
                 .expect("it is JSON")
                 .into(),
+            Format::CloudEvents => serde_json::to_vec(&CloudEvent::new(&self.event, &self.origin.source))
+                .expect("it is JSON")
+                .into(),
         }
+    }
+
+    /// For a broker that drops repeats. It stays the same over a retry or a crash, and differs for
+    /// each outbox, pipeline, `destination` and replay.
+    pub fn deduplication_id(&self, destination: &str) -> String {
+        let Origin { source, pipeline, replay, .. } = &*self.origin;
+        let parts = serde_json::to_vec(&(source, pipeline, destination, replay, &self.event.event_id));
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&parts.expect("it is JSON")))
     }
 
     /// Hands each header to `add`.
@@ -109,6 +135,8 @@ impl Message {
                 value.inspect(|value| add(Header::Attribute(name), value));
             }
             add(Header::ContentType, event.content_type());
+        } else if self.origin.format == Format::CloudEvents {
+            add(Header::ContentType, "application/cloudevents+json");
         } else {
             add(Header::ContentType, "application/json");
         }
@@ -124,7 +152,8 @@ fn is_ours(name: &str) -> bool {
         prefix.eq_ignore_ascii_case("ce")
             && ATTRIBUTES.iter().any(|attribute| rest.eq_ignore_ascii_case(attribute))
     };
-    name.eq_ignore_ascii_case("content-type") || name.split_once(['-', '_']).is_some_and(is_attribute)
+    SET_BY_SINKS.iter().any(|ours| name.eq_ignore_ascii_case(ours))
+        || name.split_once(['-', '_']).is_some_and(is_attribute)
 }
 
 /// An event as one JSON object.
@@ -154,17 +183,29 @@ enum Data<'a> {
     Text(&'a str),
 }
 
+impl<'a> Data<'a> {
+    /// The payload if it is text, and whether that is JSON which gives its exact bytes.
+    fn of(event: &'a Event) -> (Option<Self>, bool) {
+        match &event.payload {
+            Payload::Bytes(_) => (None, false),
+            Payload::Text(text) => {
+                match claims_json(event).then(|| serde_json::from_str::<&RawValue>(text)) {
+                    Some(Ok(json)) => (Some(Self::Json(Cow::Borrowed(json))), json.get().len() == text.len()),
+                    _ => (Some(Self::Text(text)), false),
+                }
+            }
+        }
+    }
+}
+
+fn claims_json(event: &Event) -> bool {
+    let media_type = event.content_type().split(';').next().unwrap_or_default();
+    media_type.trim().to_ascii_lowercase().ends_with("json")
+}
+
 impl<'a> Envelope<'a> {
     pub fn new(event: &'a Event, source: &'a str) -> Self {
-        let media_type = event.content_type().split(';').next().unwrap_or_default();
-        let claims_json = media_type.trim().to_ascii_lowercase().ends_with("json");
-        let (data, is_exact) = match &event.payload {
-            Payload::Bytes(_) => (None, false),
-            Payload::Text(text) => match claims_json.then(|| serde_json::from_str::<&RawValue>(text)) {
-                Some(Ok(json)) => (Some(Data::Json(Cow::Borrowed(json))), json.get().len() == text.len()),
-                _ => (Some(Data::Text(text)), false),
-            },
-        };
+        let (data, is_exact) = Data::of(event);
         Self {
             event_id: &event.event_id,
             event_type: &event.event_type,
@@ -217,6 +258,27 @@ mod tests {
         assert_eq!(data("[1,\n2]"), "[1, 2],\"data_base64\":\"WzEsCjJd\"}\n");
         assert_eq!(data("1 "), "1,\"data_base64\":\"MSA=\"}\n");
         assert_eq!(data("1,\"x\":2"), "\"1,\\\"x\\\":2\",\"data_base64\":\"MSwieCI6Mg==\"}\n");
+    }
+
+    #[test]
+    fn a_deduplication_id_tells_apart_all_but_repeats() {
+        let id = |source: &str, pipeline: &str, replay, event_id: &str, destination| {
+            let origin =
+                Origin { source: source.into(), pipeline: pipeline.into(), replay, ..Origin::default() };
+            let event = event(&[("event_id", event_id.into())]);
+            Message { event, origin: origin.into() }.deduplication_id(destination)
+        };
+        let first = id("s", "p", 0, "e", "d");
+        assert_eq!(first, id("s", "p", 0, "e", "d"));
+        let others = [
+            id("other", "p", 0, "e", "d"),
+            id("s", "other", 0, "e", "d"),
+            id("s", "p", 1, "e", "d"),
+            id("s", "p", 0, "other", "d"),
+            id("s", "p", 0, "e", "other"),
+            id("sp", "", 0, "e", "d"),
+        ];
+        assert!(!others.contains(&first));
     }
 
     #[test]

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Error, Result, bail};
 use sendoff::contracts::Contracts;
-use sendoff_relay::{DEFAULT_PIPELINE, Format, Pipeline, Relay, Retention, Start, open_sink};
+use sendoff_relay::{DEFAULT_PIPELINE, Format, Pipeline, Relay, Retention, Start, open_sink_with};
 
 use super::source::Source;
 use crate::target::{Chosen, Target};
@@ -10,16 +11,22 @@ use crate::{terminal, typed};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// kafka://host:port, http(s)://…, file:PATH or stdout: [env: SENDOFF_SINK]
+    /// kafka://, nats://, amqp://, redis://, sqs://, sns://, http(s)://, file:PATH or stdout: [env: SENDOFF_SINK]
     #[arg(long, value_name = "URL")]
     sink: Option<String>,
+    /// An option of the sink; the value may be ${VARIABLE} or ${file:PATH}, to keep a secret out of sight
+    #[arg(long, value_name = "NAME=VALUE")]
+    sink_option: Vec<String>,
+    /// Create a topic, stream, queue or binding that is missing
+    #[arg(long)]
+    create_missing: bool,
     /// Each name has its own progress. With a config, run only this pipeline
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
     /// Deliver what is committed, then exit; with an error if anything is left owing
     #[arg(long)]
     once: bool,
-    /// raw or envelope [default: raw]
+    /// raw, envelope or cloudevents [default: raw]
     #[arg(long)]
     format: Option<Format>,
     /// How new events are noticed
@@ -62,14 +69,15 @@ pub struct Args {
 pub async fn run(args: Args, target: Target) -> Result<()> {
     let shutdown = terminal::shutdown_signal()?;
     let Chosen { mut outboxes, config } = target.choose()?;
+    let options = args.sink_options()?;
     match (&config, args.sink.clone().or_else(|| std::env::var("SENDOFF_SINK").ok())) {
         (Some(_), _) if args.sink.is_some() => {
             bail!("the config names the sinks; leave out --sink, or give --database URL with it")
         }
-        (Some(config), _) => config.add_pipelines(&mut outboxes, args.pipeline.as_deref())?,
+        (Some(config), _) => config.add_pipelines(&mut outboxes, args.pipeline.as_deref(), &options)?,
         (None, Some(sink)) => {
             let name = args.pipeline.as_deref().unwrap_or(DEFAULT_PIPELINE);
-            outboxes[0].pipelines.push(Pipeline::new(name, open_sink(&sink)?));
+            outboxes[0].pipelines.push(Pipeline::new(name, open_sink_with(&sink, &options)?));
         }
         (None, None) => bail!("say where events go: --sink URL. To only look at them, use `sendoff tail`"),
     }
@@ -92,6 +100,16 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
 }
 
 impl Args {
+    /// Not parsed by clap, which would quote a mistyped secret.
+    fn sink_options(&self) -> Result<BTreeMap<String, String>> {
+        let option = |pair: &str| {
+            let (name, value) = pair.split_once('=').context("--sink-option takes NAME=VALUE")?;
+            Ok((name.into(), crate::config::expand(value, "".as_ref()).map_err(Error::msg)?))
+        };
+        let create = self.create_missing.then_some("create_missing=true");
+        self.sink_option.iter().map(String::as_str).chain(create).map(option).collect()
+    }
+
     fn overrule(&self, pipeline: &mut Pipeline) {
         pipeline.format = self.format.unwrap_or(pipeline.format);
         pipeline.contracts = self.contracts.clone().or(pipeline.contracts.take());

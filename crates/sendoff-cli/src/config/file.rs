@@ -34,6 +34,8 @@ pub struct DatabaseTable {
 #[serde(deny_unknown_fields, expecting = "a table such as [pipelines.NAME]")]
 pub struct PipelineTable {
     pub sink: Text,
+    #[serde(default)]
+    pub sink_options: BTreeMap<String, Text>,
     pub databases: Option<List>,
     pub table: Option<Text>,
     pub mark: Option<Text>,
@@ -66,6 +68,10 @@ impl<'de> Deserialize<'de> for Scalar {
             toml::Value::String(text) => Ok(Self(text)),
             toml::Value::Integer(number) => Ok(Self(number.to_string())),
             toml::Value::Float(number) => Ok(Self(number.to_string())),
+            toml::Value::Boolean(flag) => Ok(Self(flag.to_string())),
+            toml::Value::Table(_) => {
+                Err(D::Error::custom("expected text or a number; a name with a dot needs quotes"))
+            }
             other => {
                 Err(D::Error::custom(format!("expected text or a number, not this {}", other.type_str())))
             }

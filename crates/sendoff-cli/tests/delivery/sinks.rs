@@ -6,6 +6,10 @@ use std::time::Duration;
 use testkit::ledger::Fate;
 use testkit::{Delivery, Event, Relay, Workload, eventually};
 
+use self::brokers::{
+    a_missing_destination_is_created_on_request, a_missing_destination_is_named_and_heals,
+    a_silent_connection_is_replaced, every_format_is_understood,
+};
 use crate::arrivals::{assert_nothing_is_blamed, wait_for_quarantine};
 use crate::support::{App, SHORT_LEASE, Store, series};
 
@@ -30,8 +34,29 @@ macro_rules! sink_suite {
     )+};
 }
 
+/// The suite, and what more is asked of a [`Broker`](brokers::Broker).
+macro_rules! broker_suite {
+    ($destination:ty) => {
+        sink_suite!($destination);
+        sink_suite!($destination:
+            every_format_is_understood,
+            a_silent_connection_is_replaced,
+            a_missing_destination_is_named_and_heals,
+            a_missing_destination_is_created_on_request
+        );
+    };
+}
+
+mod aws;
+mod brokers;
 pub mod file;
 pub mod kafka;
+mod nats;
+mod official;
+mod options;
+mod rabbitmq;
+mod redis;
+mod signed;
 mod stdout;
 pub mod webhook;
 
@@ -51,6 +76,11 @@ pub trait Destination {
 
     fn topic(&self) -> String {
         "order".into()
+    }
+
+    /// Between a writer's transactions. Longer for a destination that is slow to write or read.
+    fn writers_pause(&self) -> Duration {
+        Duration::from_millis(40)
     }
 
     /// Starts `sendoff run`. Override it for a sink that needs variables.
@@ -138,7 +168,7 @@ pub async fn kill_at_random(app: &App, sink: &impl Destination) {
     let workload = Workload {
         transactions: 100_000,
         topic: Some(sink.topic()),
-        pause: Duration::from_millis(40),
+        pause: sink.writers_pause(),
         rollbacks: 0.2,
         slow_commits: 0.2,
         prepared: 0.2,

@@ -1,24 +1,24 @@
 //! A webhook: one POST for each event.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, Url};
+use sendoff::Secrets;
 use sendoff_core::{Answer, SinkLimits};
 
+use super::headers::{Attributes, escape, spell};
+use super::options::Options;
+use super::trust::{Trust, advise};
 use crate::error::root_cause;
-use crate::{Error, Header, Message, Result, Sink};
+use crate::{Error, Message, Result, Sink};
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+const USUAL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// An answer's body is read so that the connection can be used again, unless it is longer than this.
 const MAX_ANSWER_BYTES: usize = 64 << 10;
-
-/// What the CloudEvents binding for HTTP escapes, besides all that is not ASCII.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 /// An event may not set these: they say where the request goes, who sends it and where it ends.
 const RESERVED: &[&str] = &[
@@ -35,46 +35,80 @@ const RESERVED: &[&str] = &[
 pub(super) struct Webhook {
     client: Client,
     url: Url,
+    timeout: Duration,
+    /// They outrank an event's own.
+    fixed_headers: HeaderMap,
+    secrets: Option<Secrets>,
 }
 
 impl Webhook {
-    pub fn new(url: &str) -> Result<Self> {
+    /// The query belongs to the receiver, so options follow a `#`, which is never sent.
+    pub fn new(url: &str, options: &mut Options) -> Result<Self> {
+        let (url, fragment) = url.split_once('#').unwrap_or((url, ""));
         let url = Url::parse(url)
             .map_err(|error| Error::invalid(format!("the webhook URL is malformed: {error}")))?;
-        crate::tls::provider();
-        let client = Client::builder()
-            // A redirect would turn the POST into a GET, whose 200 would pass for a delivery.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(TIMEOUT / 3)
-            .timeout(TIMEOUT)
-            .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .map_err(|error| Error::invalid(format!("cannot set up HTTP: {}", root_cause(&error))))?;
-        Ok(Self { client, url })
+        options.add_query(fragment)?;
+        let trust = Trust::new(url.scheme() == "https", options)?;
+        if trust.is_some() && url.scheme() == "http" {
+            return Err(Error::invalid("a webhook with a ca_file or cert_file must begin with https://"));
+        }
+        let token =
+            options.text("token").map(|token| ("header.authorization".into(), format!("Bearer {token}")));
+        let mut fixed_headers = HeaderMap::new();
+        for (name, value) in
+            options.family("header.NAME", |name| name.starts_with("header.")).into_iter().chain(token)
+        {
+            let (name, mut value) = header(&name["header.".len()..], &value).map_err(Error::invalid)?;
+            value.set_sensitive(true);
+            fixed_headers.insert(name, value);
+        }
+        let timeout = options.timeout()?.unwrap_or(USUAL_TIMEOUT);
+        let secrets = options.parse("secret", str::parse)?;
+        Ok(Self { client: client(trust.as_ref(), timeout)?, url, timeout, fixed_headers, secrets })
     }
 
     async fn post(&self, message: &Message) -> Answer {
-        let headers = match headers(message) {
+        let body = message.body().into_owned();
+        let headers = match self.headers(message, &body) {
             Ok(headers) => headers,
             Err(reason) => return Answer::Invalid(reason),
         };
-        match self
-            .client
-            .post(self.url.clone())
-            .headers(headers)
-            .body(message.body().into_owned())
-            .send()
-            .await
-        {
+        match self.client.post(self.url.clone()).headers(headers).body(body).send().await {
             Ok(response) => judge(response).await,
-            Err(error) if error.is_connect() => Answer::unavailable(format!(
-                "cannot connect to {}: {}",
-                self.name(),
-                root_cause(&error.without_url())
-            )),
-            Err(error) if error.is_timeout() => Answer::Failed(format!("no answer within {TIMEOUT:?}")),
-            Err(error) => Answer::Failed(root_cause(&error.without_url())),
+            Err(error) if error.is_connect() => {
+                Answer::unavailable(format!("cannot connect to {}: {}", self.name(), cause(error)))
+            }
+            Err(error) if error.is_timeout() => {
+                Answer::Failed(format!("no answer within {:?}", self.timeout))
+            }
+            Err(error) => Answer::Failed(cause(error)),
         }
+    }
+
+    fn headers(&self, message: &Message, body: &[u8]) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::with_capacity(16);
+        let mut set = |name: &str, value: &str| {
+            let (name, value) = header(name, value)?;
+            if RESERVED.contains(&name.as_str()) {
+                return Err(format!("an event cannot set the HTTP header {name}"));
+            }
+            headers.try_insert(name, value).map(drop).map_err(|_| "there are too many headers".into())
+        };
+        spell(message, Attributes::Escaped, &mut set)?;
+        let event = &message.event;
+        set("sendoff-topic", &escape(&event.topic))?;
+        set("idempotency-key", &message.deduplication_id(&event.topic))?;
+        // A dot separates the parts of what is signed.
+        let id = escape(&event.event_id).replace('.', "%2E");
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        set("webhook-id", &id)?;
+        set("webhook-timestamp", &now.to_string())?;
+        match &self.secrets {
+            Some(secrets) => set("webhook-signature", &secrets.sign(&id, now, body))?,
+            None => _ = headers.remove("webhook-signature"),
+        }
+        headers.extend(self.fixed_headers.clone());
+        Ok(headers)
     }
 }
 
@@ -95,34 +129,34 @@ impl Sink for Webhook {
     }
 }
 
-fn headers(message: &Message) -> Result<HeaderMap, String> {
-    let escape = |value: &str| HeaderValue::try_from(utf8_percent_encode(value, ESCAPED).to_string());
-    let mut headers = HeaderMap::new();
-    let mut problem = None;
-    message.headers(|name, value| {
-        let (name, value) = match name {
-            Header::Attribute(name) => (HeaderName::try_from(format!("ce-{name}")), escape(value)),
-            Header::ContentType => (Ok(CONTENT_TYPE), HeaderValue::from_bytes(value.as_bytes())),
-            Header::Own(name) => (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes())),
-        };
-        problem = problem.take().or(match (name, value) {
-            (Ok(name), _) if RESERVED.contains(&name.as_str()) => {
-                Some(format!("an event cannot set the HTTP header {name}"))
-            }
-            (Ok(name), Ok(value)) => {
-                headers.try_append(name, value).err().map(|_| "there are too many headers".into())
-            }
-            (Err(_), _) => Some("a header's name has a character that HTTP does not allow".into()),
-            (_, Err(_)) => Some(
-                "a header's value has a line break or control character, which HTTP does not allow".into(),
-            ),
-        });
-    });
-    if let Some(problem) = problem {
-        return Err(problem);
-    }
-    headers.insert("sendoff-topic", escape(&message.event.topic).expect("it is escaped"));
-    Ok(headers)
+pub(super) fn client(trust: Option<&Trust>, timeout: Duration) -> Result<Client> {
+    let mut tls = trust.unwrap_or(&Trust::default()).config()?;
+    tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Client::builder()
+        .tls_backend_preconfigured(tls)
+        // A redirect would turn the POST into a GET, whose 200 would pass for a delivery.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(timeout / 3)
+        .timeout(timeout)
+        // Requests share an HTTP/2 connection, so one that has died must be noticed.
+        .http2_keep_alive_interval(timeout / 3)
+        .http2_keep_alive_timeout(timeout)
+        .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .map_err(|error| Error::invalid(format!("cannot set up HTTP: {}", cause(error))))
+}
+
+pub(super) fn cause(error: reqwest::Error) -> String {
+    advise(root_cause(&error.without_url()))
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    Ok((
+        name.parse().map_err(|_| "a header's name has a character that HTTP does not allow")?,
+        HeaderValue::from_bytes(value.as_bytes()).map_err(
+            |_| "a header's value has a line break or control character, which HTTP does not allow",
+        )?,
+    ))
 }
 
 /// The body is never quoted: it may repeat the payload.

@@ -9,7 +9,7 @@ use crate::support::{App, Store, assert_mentions, series};
 sink_suite!(Endpoint);
 
 pub struct Endpoint {
-    webhook: Webhook,
+    pub webhook: Webhook,
     proxy: Proxy,
 }
 

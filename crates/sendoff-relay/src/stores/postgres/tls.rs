@@ -6,59 +6,36 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use super::url::Options;
-use crate::{Error, Result};
+use crate::{Result, tls};
 
 pub(super) fn config(options: &Options) -> Result<ClientConfig> {
     let mode = options.ssl_mode();
     let file = |name, usual| options.file(name, usual).filter(|_| mode != "disable");
     let trusted = match file("sslrootcert", ".postgresql/root.crt") {
-        Some(path) if path != Path::new("system") => Some(certificates("sslrootcert", &path)?),
+        Some(path) if path != Path::new("system") => Some(tls::certificates("sslrootcert", &path)?),
         None if !mode.starts_with("verify") => None,
         _ => Some(rustls_native_certs::load_native_certs().certs),
     };
-    let provider = crate::tls::provider();
-    let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions")
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier {
-            trusted,
-            check_name: mode == "verify-full",
-            algorithms,
-        }));
+    let algorithms = tls::provider().signature_verification_algorithms;
+    let builder = tls::builder().dangerous().with_custom_certificate_verifier(Arc::new(Verifier {
+        trusted,
+        check_name: mode == "verify-full",
+        algorithms,
+    }));
     let mut config = match file("sslcert", ".postgresql/postgresql.crt") {
         None => builder.with_no_client_auth(),
         Some(chain) => {
             let key = file("sslkey", ".postgresql/postgresql.key").unwrap_or(chain.clone());
-            let key =
-                PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable("sslkey", &key, error))?;
-            let built = builder.with_client_auth_cert(certificates("sslcert", &chain)?, key);
-            built.map_err(|error| unreadable("sslcert", &chain, error))?
+            tls::identify(builder, ("sslcert", &chain), ("sslkey", &key))?
         }
     };
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(config)
-}
-
-fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(unreadable(option, path, "it has no certificate")),
-        found => found.map_err(|error| unreadable(option, path, error)),
-    }
-}
-
-fn unreadable(option: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!(
-        "cannot use {} as {option}: {cause}; give an unencrypted PEM file",
-        path.display()
-    ))
 }
 
 #[derive(Debug)]
