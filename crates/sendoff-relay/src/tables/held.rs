@@ -42,8 +42,9 @@ pub async fn lanes(session: &mut Session, track: &TrackId, shards: usize) -> Res
 }
 
 pub async fn apply(session: &mut Session, track: &TrackId, changes: Changes) -> Result<()> {
-    let rows: Vec<_> = changes.held.iter().map(|(seq, lane)| format!("($1, $2, {seq}, {lane})")).collect();
-    let sql = "INSERT INTO @sendoff_held (pipeline, replay, seq, lane) VALUES {rows} ON CONFLICT DO NOTHING";
+    let rows: Vec<_> = changes.held.iter().map(|(seq, lane)| format!("({seq},{lane})")).collect();
+    let sql = "INSERT INTO @sendoff_held (pipeline, replay, seq, lane)
+               SELECT $1, $2, column1, column2 FROM (VALUES {rows}) AS new WHERE true ON CONFLICT DO NOTHING";
     session.insert(sql, track.scope(), &rows).await?;
     record_failures(session, track, changes.failed).await?;
     release(session, track, &changes.delivered, false).await?;

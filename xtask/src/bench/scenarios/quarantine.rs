@@ -30,7 +30,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
         Ok(drain.rate)
     };
     let plain = async || Ok(outbox.drain(bench, bench.events).await?.rate);
-    let [troubled, plain] = alternate(3, troubled, plain).await?;
+    let [troubled, plain] = alternate(7, troubled, plain).await?;
     Ok(vec![
         Row::new("Drain of the rest, with 1% of aggregates quarantined", EVENTS_PER_SECOND, troubled)
             .against("none quarantined", plain)

@@ -19,7 +19,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
         bystander.batch_execute("COMMIT").await?;
         Ok(rate)
     };
-    let [held, plain] = alternate(3, held, plain).await?;
+    let [held, plain] = alternate(5, held, plain).await?;
     Ok(vec![
         Row::new("Drain while an old snapshot is open", EVENTS_PER_SECOND, held)
             .against("without", plain)
