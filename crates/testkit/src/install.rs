@@ -6,6 +6,7 @@
 mod conda;
 mod debian;
 mod java;
+mod project;
 mod python;
 
 use std::fs::{self, File};
@@ -17,7 +18,8 @@ use std::{env, io};
 use anyhow::{Context, Result};
 pub use conda::conda;
 pub use debian::debian;
-pub use java::{java, maven};
+pub use java::{java, maven, mvn};
+pub use project::{project, toolchain};
 pub use python::python;
 
 use crate::process::{command_without, is_root, run};

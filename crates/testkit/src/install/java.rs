@@ -13,6 +13,7 @@ use crate::process::run;
 
 const OLDEST_JAVA: u32 = 17;
 const SYSTEM_TRUST_STORE: &str = "/etc/ssl/certs/java/cacerts";
+const REPOSITORY: &str = "repository";
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 
 static JAVA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -37,27 +38,26 @@ pub fn maven(coordinates: &[&str]) -> Result<PathBuf> {
     let dir = once(&format!("maven-{:016x}", hasher.finish()), |dir| {
         fs::create_dir(dir)?;
         fs::write(dir.join("pom.xml"), pom)?;
-        let mvn = match on_path("mvn") {
-            Some(mvn) => mvn,
-            None => conda("maven").context("mvn is not on PATH")?.bin.join("mvn"),
-        };
-        let repository = dir.join("repository");
-        run(Command::new(mvn)
-            .args([
-                "--batch-mode",
-                "--quiet",
-                COPY_DEPENDENCIES,
-                "-DincludeScope=runtime",
-                "-DoutputDirectory=lib",
-            ])
-            // Maven's usual one needs a writable home, and is not safe for two runs at once.
-            .arg(format!("-Dmaven.repo.local={}", repository.display()))
-            .env("JAVA_HOME", &*JAVA_HOME)
-            .env("MAVEN_OPTS", maven_options())
-            .current_dir(dir))?;
-        Ok(fs::remove_dir_all(repository)?)
+        run(mvn(dir)?.args([COPY_DEPENDENCIES, "-DincludeScope=runtime", "-DoutputDirectory=lib"]))?;
+        Ok(fs::remove_dir_all(dir.join(REPOSITORY))?)
     })?;
     Ok(dir.join("lib/*"))
+}
+
+/// The `mvn` command for the project in `dir`, which also takes its downloads.
+pub fn mvn(dir: &Path) -> Result<Command> {
+    let mut command = Command::new(match on_path("mvn") {
+        Some(mvn) => mvn,
+        None => conda("maven").context("mvn is not on PATH")?.bin.join("mvn"),
+    });
+    command
+        .args(["--batch-mode", "--quiet"])
+        // Maven's usual one needs a writable home, and is not safe for two runs at once.
+        .arg(format!("-Dmaven.repo.local={}", dir.join(REPOSITORY).display()))
+        .env("JAVA_HOME", &*JAVA_HOME)
+        .env("MAVEN_OPTS", maven_options())
+        .current_dir(dir);
+    Ok(command)
 }
 
 /// conda-forge's Java would otherwise ignore the authorities that this machine has been told to trust.

@@ -1,0 +1,1 @@
+"""Writes events to sendoff's outbox and consumes them once, with Django alone."""

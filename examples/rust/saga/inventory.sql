@@ -1,0 +1,1 @@
+CREATE TABLE stock (item text PRIMARY KEY, count bigint NOT NULL);

@@ -1,0 +1,1 @@
+CREATE TABLE wallets (customer text PRIMARY KEY, cents bigint NOT NULL);
