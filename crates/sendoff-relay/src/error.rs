@@ -2,10 +2,12 @@
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    /// What a caller can do about it.
     pub kind: ErrorKind,
     message: String,
 }
 
+/// The kinds of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -25,6 +27,7 @@ pub enum ErrorKind {
     Failed,
 }
 
+/// By default with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {

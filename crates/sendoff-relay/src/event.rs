@@ -9,7 +9,9 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::store::{Row, Value};
 
+/// An event with a larger payload is quarantined.
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+/// An event whose headers take more as JSON is quarantined.
 pub const MAX_HEADERS_BYTES: usize = 1 << 20;
 
 /// The columns of an event's [`Row`], in order.
@@ -34,23 +36,37 @@ pub(crate) const COLUMNS: [&str; 15] = [
 /// The low bits of a derived id hold the row's number, so that the row can be found by it.
 const SEQ_BITS: u32 = 44;
 
+/// A row of the outbox table, with its defaults filled in.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Event {
+    /// Its place in the table.
     pub seq: Seq,
+    /// The consumer's idempotency key.
     pub event_id: String,
+    /// The fact, such as `order.paid`.
     pub event_type: String,
+    /// The version of the payload's schema.
     pub event_version: i64,
+    /// With the id, the scope of order.
     pub aggregate_type: Option<String>,
+    /// The partition key.
     pub aggregate_id: Option<String>,
+    /// Its number within its aggregate.
     pub aggregate_version: Option<i64>,
+    /// The destination's name.
     pub topic: String,
+    /// The event's own, such as `traceparent`.
     pub headers: BTreeMap<String, String>,
+    /// Exactly what was written.
     pub payload: Payload,
+    /// When it was written.
     pub created_at: Timestamp,
+    /// When the fact happened.
     pub occurred_at: Timestamp,
     /// Equal for the events of one aggregate.
     pub lane: Lane,
+    /// Whether an operator has erased it. No sink is given such an event.
     pub erased: bool,
     /// Why the row cannot be sent as it is.
     pub defect: Option<String>,
@@ -58,13 +74,17 @@ pub struct Event {
     unreadable_headers: bool,
 }
 
+/// An event's body.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payload {
+    /// From the column `payload`.
     Text(String),
+    /// From the column `payload_bytes`.
     Bytes(Vec<u8>),
 }
 
 impl Payload {
+    /// Whichever it is.
     pub fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
@@ -107,6 +127,7 @@ impl Event {
         }
     }
 
+    /// The payload's media type.
     pub fn content_type(&self) -> &str {
         self.content_type.as_deref().unwrap_or(match self.payload {
             Payload::Text(_) => "application/json",

@@ -10,11 +10,15 @@ use sendoff::{Received, TypedEvent};
 use serde::de::DeserializeOwned;
 use wildmatch::WildMatch;
 
-use crate::{Answer, Message, Outbox, Pipeline, Relay, Result, Sink, SinkLimits, Store};
+use crate::tables::{events, schema};
+use crate::{Answer, Error, Message, Outbox, Pipeline, Relay, Result, Sink, SinkLimits, Store};
+
+/// So that a cycle of events fails a test instead of hanging it.
+const DRAIN_ROUNDS: usize = 100;
 
 /// Why a handler did not take an event. Any error converts into one with `?`, and is retried.
 ///
-/// Its text is stored and logged, so keep payloads out of it.
+/// Its first line and those of its causes are stored and logged, so keep payloads out of them.
 #[derive(Debug)]
 pub struct HandlerError(Answer);
 
@@ -32,7 +36,14 @@ impl HandlerError {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for HandlerError {
     fn from(error: E) -> Self {
-        Self(Answer::Failed(error.into().to_string()))
+        let error: Box<dyn std::error::Error> = error.into();
+        // First lines only: on the next, PostgreSQL quotes the row that it refused.
+        let causes = std::iter::successors(Some(&*error), |error| error.source())
+            .map(|cause| cause.to_string().lines().next().unwrap_or_default().to_owned());
+        let join = |told: String, cause: String| {
+            if told.contains(&cause) { told } else { format!("{told}: {cause}") }
+        };
+        Self(Answer::Failed(causes.reduce(join).unwrap_or_default()))
     }
 }
 
@@ -84,7 +95,7 @@ impl Handlers {
     }
 
     /// Handles one version of one event type. A payload that does not decode is quarantined, and so is a
-    /// version of the type that has no handler.
+    /// version of the type that no such handler takes, even if one from [`on_any`](Self::on_any) fits.
     pub fn on<T, F>(self, handler: impl Fn(T, Received) -> F + Send + Sync + 'static) -> Self
     where
         T: TypedEvent + DeserializeOwned,
@@ -111,17 +122,27 @@ impl Handlers {
 
     /// For tests: hands over all that is committed, and whatever the handlers emit in turn, with no
     /// broker. Fails, with the reason, if an event could not be handled.
+    ///
+    /// Its progress is stored as the pipeline `drain`, so each call goes on where the last one stopped.
     pub async fn drain(&self, database_url: &str) -> Result<()> {
-        let store = Store::new(database_url)?;
+        self.drain_store(&Store::new(database_url)?).await
+    }
+
+    /// [`drain`](Self::drain), for an outbox [in a schema](Store::in_schema).
+    pub async fn drain_store(&self, store: &Store) -> Result<()> {
+        schema::check(&mut store.session().await?).await?;
         let mut drained_to = None;
-        loop {
-            let last = crate::tables::events::last(&mut store.session().await?).await?;
+        for _ in 0..=DRAIN_ROUNDS {
+            let last = events::last(&mut store.session().await?).await?;
             if drained_to.replace(last) == Some(last) {
                 return Ok(());
             }
             let outbox = Outbox::new(store.clone(), [Pipeline::new("drain", self.clone())]);
             Relay::new([outbox]).run_once(std::future::pending()).await?;
         }
+        Err(Error::failed(format!(
+            "events still come after {DRAIN_ROUNDS} rounds; look for handlers that answer each other for ever"
+        )))
     }
 
     fn add(

@@ -2,6 +2,9 @@
 //!
 //! [`Relay`] delivers the events of each [`Outbox`] through its [`Pipeline`]s to a [`Sink`]. [`Admin`]
 //! is everything that an operator can see and do.
+//!
+//! To deliver from inside an application, see [`Relay::start`]; to deliver to its own async functions,
+//! [`Handlers`].
 
 pub mod admin;
 mod error;
@@ -33,3 +36,7 @@ pub use self::sink::Sink;
 pub use self::sinks::{open_sink, open_sink_with};
 pub use self::store::Store;
 pub use self::tables::schema::Roles;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;

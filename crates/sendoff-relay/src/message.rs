@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use self::cloudevent::CloudEvent;
 use crate::{Error, Event, Payload, unknown_word};
 
+/// How an event travels.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Format {
@@ -48,15 +49,20 @@ impl FromStr for Format {
 pub struct Origin {
     /// The stable name of the outbox.
     pub source: String,
+    /// The pipeline's name.
     pub pipeline: String,
+    /// The pipeline's format.
     pub format: Format,
     /// 0 for a first delivery and its repeats.
     pub replay: i64,
 }
 
+/// An event as a [`Sink`](crate::Sink) is given it.
 #[derive(Debug)]
 pub struct Message {
+    /// What to send.
     pub event: Event,
+    /// Who sends it, and how.
     pub origin: Arc<Origin>,
 }
 
@@ -65,6 +71,7 @@ pub struct Message {
 pub enum Header<'a> {
     /// A CloudEvents attribute, which takes the protocol's prefix.
     Attribute(&'static str),
+    /// The body's media type.
     ContentType,
     /// One of the event's own.
     Own(&'a str),
@@ -92,6 +99,7 @@ const SET_BY_SINKS: [&str; 6] = [
 ];
 
 impl Message {
+    /// In the pipeline's format.
     pub fn body(&self) -> Cow<'_, [u8]> {
         match self.origin.format {
             Format::Raw => self.event.payload.as_bytes().into(),
@@ -204,6 +212,7 @@ fn claims_json(event: &Event) -> bool {
 }
 
 impl<'a> Envelope<'a> {
+    /// `source` is the name of its outbox.
     pub fn new(event: &'a Event, source: &'a str) -> Self {
         let (data, is_exact) = Data::of(event);
         Self {

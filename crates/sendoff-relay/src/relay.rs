@@ -32,6 +32,7 @@ const EAGER_TRACKS: usize = 4;
 
 /// Delivers the events of any number of outboxes. Any number of relays may run for the same ones.
 pub struct Relay {
+    /// What it delivers.
     pub outboxes: Vec<Outbox>,
     /// How long after its death a relay's work passes to another.
     pub lease: Duration,
@@ -65,6 +66,7 @@ impl Context {
 }
 
 impl Relay {
+    /// With a lease of 10 seconds. Nothing connects until it runs.
     pub fn new(outboxes: impl IntoIterator<Item = Outbox>) -> Self {
         Self { outboxes: Vec::from_iter(outboxes), lease: crate::Settings::default().lease }
     }
@@ -74,12 +76,12 @@ impl Relay {
     /// Outages are waited out. It fails only on a set-up that is wrong from the start, and with several
     /// outboxes not even then, so that one cannot stop the others.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        self.each_outbox(shutdown, coordinator::run).await
+        Self::each_outbox(self.contexts()?, shutdown, coordinator::run).await
     }
 
     /// Delivers what is committed now. Fails, with the reasons, if anything is left owing.
     pub async fn run_once(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        self.each_outbox(shutdown, once::run).await
+        Self::each_outbox(self.contexts()?, shutdown, once::run).await
     }
 
     fn check(&self) -> Result<()> {
@@ -89,14 +91,7 @@ impl Relay {
         self.outboxes.iter().try_for_each(Outbox::check)
     }
 
-    async fn each_outbox<F>(
-        mut self,
-        shutdown: impl Future<Output = ()>,
-        work: fn(Arc<Context>, CancellationToken) -> F,
-    ) -> Result<()>
-    where
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
+    fn contexts(mut self) -> Result<Vec<Arc<Context>>> {
         self.check()?;
         self.outboxes.sort_by(|a, b| a.name.cmp(&b.name));
         let pipelines = self.outboxes.iter().flat_map(|outbox| &outbox.pipelines);
@@ -110,19 +105,27 @@ impl Relay {
             fastrand::u16(..)
         );
 
-        let stop = CancellationToken::new();
         let several = self.outboxes.len() > 1;
-        let mut tasks = JoinSet::new();
-        for (index, outbox) in self.outboxes.into_iter().enumerate() {
-            let context = Context {
-                outbox,
-                relay: relay.clone(),
-                lease: self.lease,
-                poll_interval,
-                index: several.then_some(index),
-            };
-            tasks.spawn(work(Arc::new(context), stop.clone()));
-        }
+        let context = |(index, outbox)| Context {
+            outbox,
+            relay: relay.clone(),
+            lease: self.lease,
+            poll_interval,
+            index: several.then_some(index),
+        };
+        Ok(self.outboxes.into_iter().enumerate().map(context).map(Arc::new).collect())
+    }
+
+    async fn each_outbox<F>(
+        contexts: Vec<Arc<Context>>,
+        shutdown: impl Future<Output = ()>,
+        work: fn(Arc<Context>, CancellationToken) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let stop = CancellationToken::new();
+        let tasks = JoinSet::from_iter(contexts.into_iter().map(|context| work(context, stop.clone())));
         let mut finished = std::pin::pin!(tasks.join_all());
         let results = tokio::select! {
             results = &mut finished => results,

@@ -12,11 +12,15 @@ use crate::{Error, Event, unknown_word};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
+    /// For the event's own topic.
     pub topics: Vec<Pattern>,
+    /// For the event type.
     pub types: Vec<Pattern>,
+    /// The event must have each of these headers, with a value that fits.
     pub headers: BTreeMap<String, Pattern>,
 }
 
+/// Text in which `*` stands for any characters and `?` for one. Make one from a `String`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Pattern(WildMatch);
@@ -34,6 +38,7 @@ impl From<Pattern> for String {
 }
 
 impl Filter {
+    /// Whether the pipeline takes the event.
     pub fn matches(&self, event: &Event) -> bool {
         let fits =
             |patterns: &[Pattern], text| patterns.is_empty() || patterns.iter().any(|p| p.0.matches(text));

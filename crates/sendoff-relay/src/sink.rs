@@ -14,6 +14,7 @@ pub trait Sink: Send + Sync {
     /// stored, shown and logged, so it holds no secret.
     fn name(&self) -> String;
 
+    /// How much one call takes, and how many calls may run at once.
     fn limits(&self) -> SinkLimits;
 
     /// Connects ahead of the first event, so that a wrong address shows at once. It sends nothing.

@@ -1,10 +1,10 @@
 //! A relay in the background of an application.
 
+use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Outbox, Pipeline, Relay};
-use crate::tables::schema;
+use super::{Outbox, Pipeline, Relay, coordinator, register};
 use crate::{Error, ErrorKind, Result, Sink, Store};
 
 /// A started relay. Dropping it stops the relay too, but nothing waits for that.
@@ -20,16 +20,21 @@ impl Relay {
         Ok(Self::new([Outbox::new(Store::new(database_url)?, [Pipeline::new(pipeline, sink)])]))
     }
 
-    /// Starts delivering on the current Tokio runtime. A database that is down is waited for in the
-    /// background; missing tables or a refused login are an error here.
+    /// Starts delivering on the current Tokio runtime. By its return the pipelines are stored, so one that
+    /// starts [`Now`](super::Start::Now) gets every event that commits afterwards.
+    ///
+    /// A database that is down is waited for in the background instead. A wrong set-up, such as missing
+    /// tables, is an error here; with several outboxes it is only logged, as in [`run`](Self::run).
     pub async fn start(self) -> Result<Running> {
-        self.check()?;
-        if let [only] = &self.outboxes[..] {
-            let checked = async { schema::check(&mut only.store.session().await?).await }.await;
-            checked.or_else(|error| if error.kind == ErrorKind::Invalid { Err(error) } else { Ok(()) })?;
+        let contexts = self.contexts()?;
+        let registered = join_all(contexts.iter().map(|context| register::register(context))).await;
+        if let [Err(error)] = &registered[..]
+            && error.kind == ErrorKind::Invalid
+        {
+            return Err(error.clone());
         }
         let stop = CancellationToken::new();
-        let run = self.run(stop.clone().cancelled_owned());
+        let run = Self::each_outbox(contexts, stop.clone().cancelled_owned(), coordinator::run);
         let task = tokio::spawn(async {
             run.await.inspect_err(|error| tracing::error!("the relay has stopped: {error}"))
         });

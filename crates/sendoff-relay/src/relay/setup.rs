@@ -16,7 +16,9 @@ pub const DEFAULT_PIPELINE: &str = "default";
 pub struct Outbox {
     /// For messages, and `{database}` in templates.
     pub name: String,
+    /// Where its tables are.
     pub store: Store,
+    /// Each gets every event that its filter matches.
     pub pipelines: Vec<Pipeline>,
     /// At first 7 days.
     pub retention: Option<Retention>,
@@ -29,7 +31,9 @@ pub struct Outbox {
 /// How long an event is kept after its last delivery.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retention {
+    /// Then it is deleted.
     For(Duration),
+    /// Nothing is deleted.
     Forever,
 }
 
@@ -37,11 +41,15 @@ pub enum Retention {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Pipeline {
+    /// What its progress is stored under: a new name starts afresh.
     pub name: String,
+    /// Where its events go.
     pub sink: Arc<dyn Sink>,
     /// To be read in place of sendoff's own table.
     pub table: Option<Table>,
+    /// How they travel.
     pub format: Format,
+    /// Which events it takes; at first all.
     pub filter: Filter,
     /// In place of each event's own topic.
     pub topic: Option<Template>,
@@ -62,6 +70,7 @@ pub struct Pipeline {
     pub rate_limit: Option<f64>,
 }
 
+/// Where a new pipeline begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Start {
     /// With all that is kept.
@@ -72,6 +81,7 @@ pub enum Start {
 }
 
 impl Outbox {
+    /// Named `default`, with no option given.
     pub fn new(store: Store, pipelines: impl IntoIterator<Item = Pipeline>) -> Self {
         let pipelines = Vec::from_iter(pipelines);
         Self { name: "default".into(), store, pipelines, retention: None, archive: None, source: None }
@@ -91,6 +101,7 @@ impl Outbox {
 }
 
 impl Retention {
+    /// None for ever.
     pub fn duration(self) -> Option<Duration> {
         if let Self::For(duration) = self { Some(duration) } else { None }
     }
@@ -107,6 +118,7 @@ impl std::fmt::Display for Retention {
 }
 
 impl Pipeline {
+    /// With every event, from the earliest that is kept, in the raw format.
     pub fn new(name: impl Into<String>, sink: impl Sink + 'static) -> Self {
         Self {
             name: name.into(),

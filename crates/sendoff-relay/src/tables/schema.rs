@@ -8,6 +8,7 @@ const VERSION: i64 = 1;
 /// The database roles to grant the least that each needs. Whoever runs `init` owns the tables.
 #[derive(Clone, Debug, Default)]
 pub struct Roles {
+    /// For writers and consumers.
     pub application: Option<String>,
     /// For `run` and for operators' commands.
     pub relay: Option<String>,
