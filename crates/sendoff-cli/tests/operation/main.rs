@@ -9,6 +9,7 @@ mod audit;
 mod capacity;
 mod config;
 mod confirmation;
+mod contracts;
 mod erase;
 mod events;
 mod pipelines;
