@@ -33,10 +33,12 @@ pub struct Table {
 pub enum Done {
     /// `COLUMN` for a timestamp or a flag, and `COLUMN=VALUE` for a status.
     Mark(String),
+    /// The row is deleted.
     Delete,
 }
 
 impl Table {
+    /// The table of that name, with nothing else given.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
