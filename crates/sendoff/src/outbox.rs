@@ -1,12 +1,15 @@
 //! Writing events.
 
+mod batch;
 mod row;
 mod write;
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use self::row::Row;
 use crate::context::Scope;
+use crate::limits::require;
 use crate::sql::Tables;
 use crate::{Error, Event, Transaction};
 
@@ -14,7 +17,7 @@ pub(crate) static DEFAULT: LazyLock<Outbox> = LazyLock::new(Outbox::new);
 
 /// Writes `event` in your transaction. It is delivered if, and only if, that transaction commits.
 ///
-/// This is one INSERT; a [numbered](Event::numbered) event takes one more statement. The current trace
+/// This is one statement; on SQLite a [numbered](Event::numbered) event takes two. The current trace
 /// context and [correlation id](crate::with_correlation_id) become headers.
 ///
 /// ```
@@ -33,7 +36,10 @@ pub async fn emit(tx: impl Transaction, event: impl Into<Event>) -> Result<Emitt
     DEFAULT.emit(tx, event).await
 }
 
-/// Writes `events` in order, with one INSERT for every 64 MiB. If one is invalid, none is written.
+/// Writes `events` in order. If one is invalid, none is written.
+///
+/// This is one INSERT for every 64 MiB, and on SQLite for every 1,024 events. Numbering takes one more
+/// statement.
 ///
 /// ```
 /// # use sendoff::Event;
@@ -116,6 +122,10 @@ impl Outbox {
     }
 
     fn check_all(&self, events: Vec<Event>) -> Result<Vec<Row>, Error> {
+        let mut ids = HashSet::new();
+        let distinct = events.iter().filter_map(|event| event.event_id.as_ref()).all(|id| ids.insert(id));
+        require(distinct, || "two events of the batch have the same id: give each its own")?;
+
         let scope = Scope::current();
         let check = |(index, event)| match self.check(event, &scope) {
             Err(Error::Invalid(why)) => Err(Error::Invalid(format!("event {index} of the batch: {why}"))),

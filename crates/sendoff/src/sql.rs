@@ -93,6 +93,33 @@ struct Sql {
     pieces: Vec<String>,
 }
 
+impl Sql {
+    fn spell(template: &str, dialect: Dialect, prefix: &str) -> Self {
+        let (prefix, numbered) = match dialect {
+            Dialect::Postgres => (prefix, true),
+            Dialect::Sqlite => ("", false),
+        };
+        // Split first: the schema's name may hold a question mark.
+        let pieces: Vec<_> = template.split('?').map(|sql| sql.replace('@', prefix)).collect();
+        let mut text = pieces[0].clone();
+        for (number, piece) in pieces.iter().enumerate().skip(1) {
+            text += &if numbered { format!("${number}{piece}") } else { format!("?{piece}") };
+        }
+        Self { text: text.into(), pieces }
+    }
+}
+
+/// The most events in one statement on SQLite, which takes 32,766 parameters.
+pub(crate) const SQLITE_ROWS: usize = 1024;
+
+/// Inserts as many events as `params` has room for, which must be a power of two.
+pub(crate) fn sqlite_insert<'a>(room: usize, params: &'a [Param<'a>]) -> Statement<'a> {
+    const SIZES: usize = SQLITE_ROWS.ilog2() as usize + 1;
+    static SPELLED: [OnceLock<Sql>; SIZES] = [const { OnceLock::new() }; SIZES];
+    let spell = || Sql::spell(&queries::sqlite_insert_rows(room), Dialect::Sqlite, "");
+    Statement { sql: SPELLED[room.ilog2() as usize].get_or_init(spell), params }
+}
+
 /// Where the tables are, with each query spelled for that place on first use.
 #[derive(Clone, Default)]
 pub(crate) struct Tables {
@@ -133,19 +160,8 @@ impl Tables {
     }
 
     fn sql(&self, query: Query, dialect: Dialect) -> &Sql {
-        self.spelled[dialect as usize][query as usize].get_or_init(|| {
-            let (prefix, numbered) = match dialect {
-                Dialect::Postgres => (&*self.prefix, true),
-                Dialect::Sqlite => ("", false),
-            };
-            // Split first: the schema's name may hold a question mark.
-            let pieces: Vec<_> = query.text(dialect).split('?').map(|sql| sql.replace('@', prefix)).collect();
-            let mut text = pieces[0].clone();
-            for (number, piece) in pieces.iter().enumerate().skip(1) {
-                text += &if numbered { format!("${number}{piece}") } else { format!("?{piece}") };
-            }
-            Sql { text: text.into(), pieces }
-        })
+        self.spelled[dialect as usize][query as usize]
+            .get_or_init(|| Sql::spell(query.text(dialect), dialect, &self.prefix))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::limits::{self, require};
 use crate::sql::Param;
 use crate::{Emitted, Error, Event};
 
+pub const COLUMNS: usize = 12;
+
 pub struct Row {
     pub event: Event,
     pub id: String,
@@ -31,8 +33,8 @@ impl Row {
         Ok(Self { event, id, headers, occurred_at })
     }
 
-    /// In the order of both INSERT statements, with `payload_bytes` last.
-    pub fn columns(&self) -> [Param<'_>; 12] {
+    /// In the order of the INSERT statements, with `payload_bytes` last.
+    pub fn columns(&self) -> [Param<'_>; COLUMNS] {
         let event = &self.event;
         let aggregate = event.aggregate.as_ref();
         let (text, bytes) = match &event.payload {

@@ -1,41 +1,29 @@
 //! Numbering rows and inserting them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
-
+use super::batch;
 use super::row::Row;
 use crate::event::Number;
-use crate::limits::require;
-use crate::sql::{Param, Query, Tables, to_json};
+use crate::sql::{Dialect, Query, Tables, to_json};
 use crate::{Error, Transaction};
 
-/// A longer batch is cut, because PostgreSQL's `jsonb` ends at 256 MiB.
-const STATEMENT_BYTES: usize = 64 << 20;
-
 pub async fn write(tables: &Tables, tx: &mut impl Transaction, rows: &mut [Row]) -> Result<(), Error> {
-    require(has_distinct_ids(rows), || "two events of the batch have the same id: give each its own")?;
+    if let [row] = rows
+        && let (Number::Next, Some((kind, id))) = (row.event.number, &row.event.aggregate)
+        && tx.dialect()? == Dialect::Postgres
+    {
+        let params = [&[kind.as_str().into(), id.as_str().into()], &row.columns()[..]].concat();
+        let version = tables.query(tx, Query::PostgresInsertNumbered, &params).await?.pop();
+        row.event.number = Number::Given(version.ok_or_else(too_few_numbers)?);
+        return Ok(());
+    }
     // A statement of its own, so that the locks are held before the INSERT draws any `seq`.
     number(tables, tx, rows).await?;
-
-    let mut rest = &*rows;
-    while !rest.is_empty() {
-        let (batch, later) = rest.split_at(fitting(rest));
-        if let [row] = batch {
-            tables.execute(tx, Query::Insert, &row.columns()).await?;
-        } else {
-            let (json, bytes) = pack(batch);
-            tables
-                .execute(tx, Query::InsertMany, &[Param::Bytes(Some(&bytes)), json.as_str().into()])
-                .await?;
-        }
-        rest = later;
+    match rows {
+        [row] => tables.execute(tx, Query::Insert, &row.columns()).await.map(drop),
+        rows => batch::insert(tables, tx, rows).await,
     }
-    Ok(())
-}
-
-fn has_distinct_ids(rows: &[Row]) -> bool {
-    rows.len() < 2 || rows.iter().map(|row| &row.id).collect::<HashSet<_>>().len() == rows.len()
 }
 
 async fn number(tables: &Tables, tx: &mut impl Transaction, rows: &mut [Row]) -> Result<(), Error> {
@@ -60,41 +48,9 @@ async fn number(tables: &Tables, tx: &mut impl Transaction, rows: &mut [Row]) ->
             rows[index].event.number = Number::Given(last - back);
         }
     }
-    if wanted.is_empty() { Ok(()) } else { Err(Error::database("sendoff_aggregates gave too few numbers")) }
+    if wanted.is_empty() { Ok(()) } else { Err(too_few_numbers()) }
 }
 
-/// How many rows go into the next statement. One always fits.
-fn fitting(rows: &[Row]) -> usize {
-    let mut bytes = 0;
-    let overflows = |row: &Row| {
-        bytes += row.size();
-        bytes > STATEMENT_BYTES
-    };
-    rows.iter().position(overflows).unwrap_or(rows.len())
-}
-
-/// Two parameters for any number of rows, so that the statement's text is fixed and can be cached: a JSON
-/// array of rows, and the binary payloads end to end, to which the rows point by start and length.
-fn pack(rows: &[Row]) -> (String, Vec<u8>) {
-    #[derive(Serialize)]
-    #[serde(untagged)]
-    enum Cell<'a> {
-        Text(Option<&'a str>),
-        Int(Option<i64>),
-        Span(Option<(usize, usize)>),
-    }
-
-    // Never empty: SQLite takes a part of an empty blob to be NULL.
-    let mut binary = vec![0];
-    let mut cell = |column| match column {
-        Param::Text(text) => Cell::Text(text),
-        Param::Int(number) => Cell::Int(number),
-        Param::Bytes(bytes) => Cell::Span(bytes.map(|bytes| {
-            let start = binary.len() + 1;
-            binary.extend_from_slice(bytes);
-            (start, bytes.len())
-        })),
-    };
-    let cells: Vec<_> = rows.iter().map(|row| row.columns().map(&mut cell)).collect();
-    (to_json(&cells), binary)
+fn too_few_numbers() -> Error {
+    Error::database("sendoff_aggregates gave too few numbers")
 }

@@ -1,6 +1,6 @@
 //! Every statement, in every dialect. `?` is the next parameter and `@` the schema with its dot.
 //!
-//! A list travels as one JSON parameter, and a result row as one column of JSON text. SQLite's
+//! A list of keys travels as one JSON parameter, and a result row as one column of JSON text. SQLite's
 //! `WHERE true` keeps it from reading `ON CONFLICT` as part of a join.
 
 use super::Dialect::{self, Postgres, Sqlite};
@@ -9,7 +9,8 @@ use super::Dialect::{self, Postgres, Sqlite};
 #[derive(Clone, Copy)]
 pub enum Query {
     Insert,
-    InsertMany,
+    PostgresInsertNumbered,
+    PostgresInsertColumns,
     DrawNumbers,
     Claim,
     ClaimMany,
@@ -34,6 +35,13 @@ macro_rules! insert_events {
     };
 }
 
+/// SQLite binds a value faster than it reads one from JSON. The last parameter says how many of the `rows`
+/// count, so that a few texts serve batches of every size.
+pub fn sqlite_insert_rows(rows: usize) -> String {
+    let values = vec!["(?,?,?,?,?,?,?,?,?,?,?,?)"; rows].join(",");
+    format!("{}SELECT * FROM (VALUES {values}) LIMIT ?", insert_events!(""))
+}
+
 impl Query {
     pub const COUNT: usize = Self::Emitted as usize + 1;
 
@@ -44,19 +52,38 @@ impl Query {
             }
             (Self::Insert, Sqlite) => insert_events!("VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
 
-            // `seq` is drawn in the order of the rows.
-            (Self::InsertMany, Postgres) => insert_events!(
-                "SELECT e->>0, e->>1, e->>2, e->>3, (e->>4)::bigint, e->>5, (e->>6)::integer, e->>7, e->>8,
-                    (e->>9)::timestamptz, e->>10, substr(?::bytea, (e->11->>0)::integer, (e->11->>1)::integer)
-                FROM jsonb_array_elements(?::text::jsonb) WITH ORDINALITY AS batch (e, place) ORDER BY place"
+            // `seq` is drawn for the row that `next` gives, so only once the aggregate's lock is held. The
+            // version is read from `next`, since the application may not read it from the events.
+            (Self::PostgresInsertNumbered, _) => concat!(
+                "WITH next AS (
+                    INSERT INTO @sendoff_aggregates AS a (aggregate_type, aggregate_id) VALUES (?, ?)
+                    ON CONFLICT (aggregate_type, aggregate_id) DO UPDATE SET version = a.version + 1
+                    RETURNING version
+                ), event AS (",
+                insert_events!(
+                    "SELECT ?, ?, ?, ?, coalesce(?, version), ?, ?::bigint, ?, ?, ?::text::timestamptz, ?, ?
+                    FROM next"
+                ),
+                ") SELECT version::text FROM next"
             ),
-            (Self::InsertMany, Sqlite) => insert_events!(
-                "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-                    json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'),
-                    json_extract(value, '$[6]'), json_extract(value, '$[7]'), json_extract(value, '$[8]'),
-                    json_extract(value, '$[9]'), json_extract(value, '$[10]'),
-                    substr(?, json_extract(value, '$[11][0]'), json_extract(value, '$[11][1]'))
-                FROM json_each(?) ORDER BY key"
+
+            // Each column is one text to split, which costs a third of parsing JSON and needs no array type
+            // of the driver. `seq` is drawn in the order of the rows.
+            (Self::PostgresInsertColumns, _) => insert_events!(
+                "SELECT event_type, event_id, aggregate_type, aggregate_id, aggregate_version::bigint, topic,
+                    event_version::integer, content_type, headers, occurred_at::timestamptz,
+                    CASE WHEN start IS NULL THEN coalesce(payload, '') END,
+                    substr(?::bytea, start::integer, length::integer)
+                FROM (SELECT ?::text) AS separator (s), ROWS FROM (
+                    string_to_table(?, s, ''), string_to_table(?, s, ''), string_to_table(?, s, ''),
+                    string_to_table(?, s, ''), string_to_table(?, s, ''), string_to_table(?, s, ''),
+                    string_to_table(?, s, ''), string_to_table(?, s, ''), string_to_table(?, s, ''),
+                    string_to_table(?, s, ''), string_to_table(?, s, ''), string_to_table(?, s, ''),
+                    string_to_table(?, s, '')
+                ) WITH ORDINALITY AS batch (event_type, event_id, aggregate_type, aggregate_id,
+                    aggregate_version, topic, event_version, content_type, headers, occurred_at, payload,
+                    start, length, place)
+                ORDER BY place"
             ),
 
             (Self::DrawNumbers, Postgres) => {

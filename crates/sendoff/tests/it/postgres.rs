@@ -121,6 +121,28 @@ async fn the_manuals_plain_sql_numbers_along_with_rust() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The waiting writer began its statement before the event that must come ahead of its own was written.
+#[tokio::test]
+async fn a_numbered_event_draws_its_seq_only_after_waiting_its_turn() -> anyhow::Result<()> {
+    let database = Database::new(Dialect::Postgres).await;
+    let event = || Event::json("e", &1).aggregate("order", 1).numbered();
+    let (mut first, mut second) = (database.client().await, database.client().await);
+    let (first, second) = (first.transaction().await?, second.transaction().await?);
+    emit(&first, event()).await?;
+    let ahead = async {
+        let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        testkit::eventually("the second writer waits", async || database.count(waiting).await == 1).await;
+        emit(&first, event()).await?;
+        anyhow::Ok(first.commit().await?)
+    };
+    let (behind, ahead) = tokio::join!(emit(&second, event()), ahead);
+    ahead?;
+    assert_eq!(behind?.aggregate_version, Some(3));
+    second.commit().await?;
+    assert_eq!(database.events("aggregate_version").await, ["1", "2", "3"]);
+    Ok(())
+}
+
 struct Counting<T>(T, usize);
 
 impl<T: Transaction> Transaction for Counting<T> {
@@ -149,10 +171,11 @@ async fn an_event_or_a_batch_is_one_statement_until_it_is_huge() -> anyhow::Resu
     Inbox::new("inbox")?
         .claim_all(&mut tx, &Vec::from_iter((0..1000).map(|n| received(&n.to_string()))))
         .await?;
-    assert_eq!(tx.1, 3);
+    emit(&mut tx, Event::json("e", &1).aggregate("order", 1).numbered()).await?;
+    assert_eq!(tx.1, 4);
 
     emit_all(&mut tx, (0..3).map(|n| Event::bytes("huge", vec![n; 22 << 20]))).await?;
-    assert_eq!(tx.1, 5);
+    assert_eq!(tx.1, 6);
     tx.0.commit().await?;
     let huge = "sendoff_events WHERE length(payload_bytes) = 22 << 20 ORDER BY seq";
     assert_eq!(database.column("get_byte(payload_bytes, 0)", huge).await, ["0", "1", "2"]);

@@ -16,6 +16,7 @@ macro_rules! suite {
                 writing::only_committed_events_exist
                 writing::every_column_is_stored_alike_alone_and_in_a_batch
                 writing::payloads_keep_their_bytes
+                writing::a_batch_of_any_size_stores_what_single_events_do
                 writing::a_batch_keeps_its_order
                 writing::invalid_events_leave_the_transaction_usable
                 writing::numbers_have_no_gaps_and_follow_seq_under_contention

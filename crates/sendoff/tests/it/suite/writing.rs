@@ -100,6 +100,38 @@ pub async fn payloads_keep_their_bytes<D: Driver>(database: &Database, driver: &
     assert_eq!(database.count("sendoff_events WHERE payload_bytes IS NULL").await, 6);
 }
 
+/// Some columns are set in only some rows, and batches of odd sizes have texts that hold the usual separator.
+pub async fn a_batch_of_any_size_stores_what_single_events_do<D: Driver>(_: &Database, driver: &mut D) {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut event = |size: i64| {
+        let texts = ["a", "NULL", " ", "\x1f", "a\x1f", "\x1f\x1fa"];
+        let text = texts[rng.usize(..if size % 2 == 0 { 3 } else { 6 })];
+        let event = match rng.u8(..3) {
+            0 => Event::bytes("e", vec![0x1f; rng.usize(..3)]),
+            1 => Event::text("e", text.repeat(rng.usize(..2))).content_type("text/plain"),
+            _ => Event::json(text, &size),
+        };
+        let event = if rng.bool() { event.topic(text).version(2) } else { event };
+        let event = if rng.bool() { event.aggregate(text, size).aggregate_version(size) } else { event };
+        if rng.bool() { event.header("h", text) } else { event }
+    };
+    let mut tx = driver.begin().await;
+    let mut count = 0;
+    for size in [2, 3, 4, 5, 1025] {
+        let events = Vec::from_iter((0..size).map(|_| event(size)));
+        emit_all(&mut tx, events.clone()).await.unwrap();
+        for event in events {
+            emit(&mut tx, event).await.unwrap();
+        }
+        let stored = emitted(&mut tx).await.unwrap().split_off(count);
+        let plain =
+            |event: &Received| Received { event_id: String::new(), occurred_at: None, ..event.clone() };
+        let (batch, single) = stored.split_at(size as usize);
+        assert!(batch.iter().map(plain).eq(single.iter().map(plain)), "a batch of {size}");
+        count += stored.len();
+    }
+}
+
 pub async fn a_batch_keeps_its_order<D: Driver>(database: &Database, driver: &mut D) {
     let mut tx = driver.begin().await;
     assert_eq!(emit_all(&mut tx, Vec::<Event>::new()).await.unwrap(), []);
