@@ -153,11 +153,11 @@ impl Config {
             table.headers.iter().map(|(name, pattern)| Ok((name.clone(), self.expand(pattern)?.into())));
         let mut pipeline = Pipeline::new(name, sink);
         pipeline.check().map_err(|error| self.error(table.sink.span(), error))?;
-        pipeline.filter = Filter {
+        pipeline.filter = Some(Filter {
             topics: patterns(&table.topics)?,
             types: patterns(&table.types)?,
             headers: headers.collect::<Result<_>>()?,
-        };
+        });
         self.source(table, &mut pipeline)?;
         pipeline.format = self.optional(&table.format, str::parse)?.unwrap_or_default();
         pipeline.topic = self.optional(&table.topic_template, str::parse)?;

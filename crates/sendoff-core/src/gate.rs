@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Backoff, Failure, Lane, Seq, Settings, Time};
 
 /// Failures in this many lanes with nothing accepted between them are put down to the sink.
-const SUSPICIOUS_STREAK: usize = 10;
+pub(crate) const SUSPICIOUS_STREAK: usize = 10;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
@@ -73,6 +73,10 @@ impl Gate {
         self.streak.clear();
     }
 
+    pub fn has_accepted_since(&self, time: Option<Time>) -> bool {
+        time.is_some() && time < self.accepted_at
+    }
+
     pub fn unavailable(&mut self, now: Time, reason: String, retry_after: Option<Duration>) {
         let pause = retry_after.unwrap_or_default().clamp(Backoff::OUTAGE.first, LONGEST_RETRY_AFTER);
         self.closed_until = self.closed_until.max(now + pause);
@@ -81,7 +85,7 @@ impl Gate {
 
     /// What to record for this failure, and for earlier ones that it shows in a new light.
     pub fn judge(&mut self, now: Time, fault: Fault, settings: &Settings) -> Vec<(Seq, Failure)> {
-        let others_went_since = fault.first_failed_at.is_some_and(|first| Some(first) < self.accepted_at);
+        let others_went_since = self.has_accepted_since(fault.first_failed_at);
         if fault.certain || others_went_since {
             self.streak.retain(|earlier| earlier.lane != fault.lane);
             return vec![self.blame(&fault, settings)];

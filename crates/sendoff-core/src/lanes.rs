@@ -24,6 +24,8 @@ pub(crate) struct Entry<T> {
     pub item: Item<T>,
     pub attempts: u32,
     pub first_failed_at: Option<Time>,
+    /// How often the sink was unavailable for it after taking others, and when it last was.
+    pub snubs: (u32, Option<Time>),
     pub arrival: u64,
     on_disk: bool,
 }
@@ -74,6 +76,10 @@ impl<T> Lanes<T> {
         self.queues.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.queues.len()
+    }
+
     pub fn live(&self) -> Load {
         self.loads[0]
     }
@@ -98,6 +104,10 @@ impl<T> Lanes<T> {
 
     pub fn entries(&self, lane: Lane) -> &VecDeque<Entry<T>> {
         &self.queues[&lane].entries
+    }
+
+    pub fn first_mut(&mut self, lane: Lane) -> &mut Entry<T> {
+        &mut self.queue(lane).entries[0]
     }
 
     pub fn is_in_flight(&self, lane: Lane) -> bool {
@@ -187,7 +197,14 @@ impl<T> Lanes<T> {
     fn push(&mut self, item: Item<T>, on_disk: bool) {
         self.arrivals += 1;
         let lane = item.lane;
-        let entry = Entry { item, attempts: 0, first_failed_at: None, arrival: self.arrivals, on_disk };
+        let entry = Entry {
+            item,
+            attempts: 0,
+            first_failed_at: None,
+            snubs: (0, None),
+            arrival: self.arrivals,
+            on_disk,
+        };
         self.load(&entry);
         match self.queues.entry(lane) {
             Slot::Occupied(queue) => queue.into_mut().entries.push_back(entry),

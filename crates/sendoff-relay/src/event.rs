@@ -96,7 +96,7 @@ impl Payload {
 impl Event {
     /// Never fails: a row that makes no sense must still be held, shown and repaired.
     pub(crate) fn from_row(row: Row) -> Self {
-        let mut row = Fields { values: row.into_iter(), index: 0, defect: None, complained_of: 0 };
+        let mut row = Fields { values: row.into_iter(), index: 0, defect: None, unreadable_headers: false };
         let seq = row.int().unwrap_or_default();
         let created_at = row.time().unwrap_or_default();
         let event_type = row.text().unwrap_or_else(|| row.complain("is empty"));
@@ -114,7 +114,7 @@ impl Event {
             occurred_at: row.time().unwrap_or(created_at),
             erased: row.next() != Value::Null,
             headers: row.headers(),
-            unreadable_headers: row.complained_of == row.index,
+            unreadable_headers: row.unreadable_headers,
             payload: row.payload(),
             event_id: event_id.unwrap_or_else(|| derive_id(seq, created_at, lane)),
             lane: (lane >> 1) as Lane,
@@ -182,7 +182,7 @@ struct Fields {
     values: std::vec::IntoIter<Value>,
     index: usize,
     defect: Option<String>,
-    complained_of: usize,
+    unreadable_headers: bool,
 }
 
 impl Fields {
@@ -192,7 +192,6 @@ impl Fields {
     }
 
     fn complain<T: Default>(&mut self, problem: &str) -> T {
-        self.complained_of = self.index;
         self.defect.get_or_insert_with(|| format!("the column {} {problem}", COLUMNS[self.index - 1]));
         T::default()
     }
@@ -228,7 +227,15 @@ impl Fields {
 
     fn headers(&mut self) -> BTreeMap<String, String> {
         let Some(text) = self.text() else { return BTreeMap::new() };
-        parse_headers(&text).unwrap_or_else(|problem| self.complain(problem))
+        parse_headers(&text).unwrap_or_else(|problem| {
+            self.complain::<()>(problem);
+            // What can be made out still counts for filters and for erasure.
+            let loose = serde_json::from_str::<BTreeMap<String, serde_json::Value>>(&text);
+            self.unreadable_headers = loose.is_err();
+            let text_of =
+                |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+            loose.into_iter().flatten().map(|(name, value)| (name, text_of(value))).collect()
+        })
     }
 
     /// Both are NULL only where the read withheld one for its size, or was not asked for them.

@@ -39,6 +39,10 @@ impl From<Pattern> for String {
 
 impl Filter {
     /// Whether the pipeline takes the event.
+    pub(crate) fn of_headers(&self) -> Self {
+        Self { headers: self.headers.clone(), ..Self::default() }
+    }
+
     pub fn matches(&self, event: &Event) -> bool {
         let fits =
             |patterns: &[Pattern], text| patterns.is_empty() || patterns.iter().any(|p| p.0.matches(text));

@@ -47,6 +47,11 @@ pub(crate) trait Connection: Send {
     /// Runs several statements.
     async fn script(&mut self, sql: String) -> Result<()>;
 
+    /// Whether rows that were not wanted are still on their way.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
     fn is_closed(&self) -> bool;
 }
 

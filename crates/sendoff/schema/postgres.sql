@@ -24,6 +24,14 @@ CREATE TABLE @sendoff_events (
 );
 CREATE UNIQUE INDEX sendoff_events_event_id ON @sendoff_events (event_id) WHERE event_id <> '';
 
+-- A SQL_ASCII database takes text that is not UTF-8, and then fails every read that meets it.
+DO $sendoff$ BEGIN
+    IF current_setting('server_encoding') = 'SQL_ASCII' THEN
+        ALTER TABLE @sendoff_events ADD CONSTRAINT sendoff_needs_utf8 CHECK (convert_to(concat_ws(' ',
+            event_type, event_id, aggregate_type, aggregate_id, topic, content_type, headers, payload), 'UTF8') <> '');
+    END IF;
+END $sendoff$;
+
 -- The last number given to each aggregate's numbered events. The row's lock puts its writers in line.
 CREATE TABLE @sendoff_aggregates (
     aggregate_type    text COLLATE "C" NOT NULL,

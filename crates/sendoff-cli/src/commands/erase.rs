@@ -36,6 +36,8 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
         })?;
         erasure.other_tables.iter().try_for_each(|table| say(format!("Not changed: the table {table}")))?;
         erasure.archive_files.iter().try_for_each(|file| say(format!("Still in the archive file {file}")))?;
+        let perhaps = |sink| say(format!("A relay was running, so more may have gone to {sink}"));
+        erasure.perhaps_sinks.iter().try_for_each(perhaps)?;
         let missing = |file| say(format!("Not searched, because it is gone or on another host: {file}"));
         erasure.missing_archive_files.iter().try_for_each(missing)?;
     }

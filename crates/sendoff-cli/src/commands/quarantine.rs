@@ -133,7 +133,7 @@ pub async fn run(command: Command, target: Target) -> Result<()> {
             say(format!(
                 "Skipped {id} in pipeline {}; {} waited behind it.",
                 held.pipeline,
-                count(held.waiting, "event")
+                count(held.waiting.unwrap_or(0), "event")
             ))
         }
     }
@@ -156,7 +156,7 @@ async fn list(target: &Target, scope: Scope, all: bool, after: i64, limit: usize
             held.state.clone(),
             held.attempts.to_string(),
             next_try(held),
-            held.waiting.to_string(),
+            held.waiting.map(|count| count.to_string()).unwrap_or_default(),
             held.error.clone().unwrap_or_default(),
         ]
     };
@@ -199,7 +199,7 @@ fn show(HeldReport { held, current, original }: HeldReport) -> Result<()> {
         ("first failed", held.first_failed_at.map(show_time)),
         ("last error", held.error.clone()),
         ("next try", Some(next_try(&held))),
-        ("waiting behind it", Some(held.waiting.to_string())),
+        ("waiting behind it", held.waiting.map(|count| count.to_string())),
     ])?;
     current.map_or(Ok(()), show_version)?;
     if let Some(original) = original {

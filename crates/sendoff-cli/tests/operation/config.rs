@@ -5,6 +5,7 @@ use crate::site::*;
 use crate::support::*;
 
 on_each_store!(
+    a_filter_holds_through_edits_and_runs_without_the_config,
     filters_choose_events_and_status_reports_those_that_none_takes,
     a_template_makes_the_topic_or_holds_the_event,
     widening_a_filter_does_not_call_old_events_delivered,
@@ -165,4 +166,17 @@ async fn an_error_points_at_its_line_and_suggests_the_spelling_but_echoes_no_sec
         assert_mentions(&error, &[&format!("sendoff.toml, line {line}:"), advice]);
         assert_hides(&error, "hunter2");
     }
+}
+
+async fn a_filter_holds_through_edits_and_runs_without_the_config(store: Store) {
+    let site = Site::new(store).await;
+    site.commit(&[Event::new("unreadable").headers("tenant: b")]).await;
+    let config =
+        Config::of(&site, &format!("[pipelines.a]\nsink = '{}'\nheaders.tenant = 'a'", site.sink.url()));
+    config.run("run --once").await.failure();
+    site.ok(r#"quarantine edit unreadable --headers {"tenant":"b"} --retry"#).await;
+    let of = |tenant| Event::new(tenant).headers(json!({ "tenant": tenant }).to_string());
+    site.commit(&[of("a"), of("b")]).await;
+    assert_mentions(&site.try_to_deliver(&["--pipeline", "a"]).await.failure(), &["does not fit"]);
+    assert_eq!(ids(&site.sink), ["a"]);
 }

@@ -6,6 +6,8 @@ use crate::site::*;
 use crate::support::*;
 
 on_each_store!(
+    a_single_run_sends_nothing_that_was_erased_meanwhile,
+    headers_that_are_only_partly_valid_still_count,
     erasing_reaches_the_table_holds_and_edits_and_leaves_a_stub,
     erasing_by_header_spares_all_others,
     erasing_needs_a_subject_and_a_reason,
@@ -104,4 +106,22 @@ async fn an_archive_file_that_cannot_be_found_is_reported(store: Store) {
     let file = files_in(&archive_everything(&site).await).remove(0);
     let output = site.run(&words(ERASE)).await;
     assert_mentions(&(output.stdout + &output.stderr), &[file.file_name().unwrap().to_str().unwrap()]);
+}
+
+async fn a_single_run_sends_nothing_that_was_erased_meanwhile(store: Store) {
+    let site = Site::new(store).await;
+    site.commit(&series("a", 200)).await;
+    let mut relay = site.start_relay(&["--once", "--rate-limit", "2"]);
+    wait_for_arrival(&site.sink, "a1").await;
+    assert_mentions(&site.ok(ERASE).await, &["may have gone to", &site.sink.url()]);
+    let sent = ids(&site.sink);
+    relay.wait().await.success();
+    assert_eq!(ids(&site.sink), sent);
+}
+
+async fn headers_that_are_only_partly_valid_still_count(store: Store) {
+    let site = Site::new(store).await;
+    site.commit(&[Event::new("odd").headers(r#"{"user":7,"n":[]}"#).payload(PERSONAL)]).await;
+    assert_eq!(site.report("erase --header user=7 --reason request --yes").await["events"], 1);
+    assert_hides(&site.dump(&[]).await, PERSONAL);
 }

@@ -7,6 +7,7 @@ use crate::site::*;
 use crate::support::*;
 
 on_each_store!(
+    a_held_replay_keeps_only_its_own_event,
     retention_is_seven_days_at_first_and_stored_in_the_database,
     retention_counts_from_delivery,
     nothing_is_deleted_while_no_pipeline_exists,
@@ -117,4 +118,17 @@ async fn everything_owed_survives_one_second_retention(store: Store) {
     site.ok("quarantine retry a1").await;
     site.ledger.wait_for_all(async || site.sink.deliveries()).await;
     site.wait_until_deleted(&["a1", "a2"]).await;
+}
+
+async fn a_held_replay_keeps_only_its_own_event(store: Store) {
+    let site = Site::new(store).await;
+    site.commit(&series("a", 1)).await;
+    site.deliver(&["--retention", "5000000d"]).await;
+    reject(&site.sink, &["a1"]);
+    site.ok("replay --id a1 --yes").await;
+    site.commit(&series("b", 3)).await;
+    site.try_to_deliver(&[]).await.failure();
+    site.ok("status").await;
+    site.ok("prune --older-than 0s --yes").await;
+    assert_eq!(site.kept().await, ["a1", "b3"]);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Engine;
-use crate::gate::{Fault, Gate};
+use crate::gate::{Fault, Gate, SUSPICIOUS_STREAK};
 use crate::{Answer, Lane, Time};
 
 /// How long slow aggregates may fill memory, while the sink has room, before they move to disk.
@@ -14,6 +14,8 @@ const LONG_LANE: usize = 8;
 
 /// How long failing events may fill memory before they move to disk, in case better ones follow.
 const SUSPECT_PATIENCE: Duration = Duration::from_secs(10);
+
+const MAX_SNUBS: u32 = 3;
 
 /// One call to the sink. Hand its answers, in the same order, to [`Engine::answered`].
 pub struct Batch<T> {
@@ -69,6 +71,12 @@ impl<T: Clone> Engine<T> {
         let lanes = self.calls.remove(&batch).expect("a batch is answered once");
         let sink_works = answers.contains(&Answer::Accepted);
         if sink_works {
+            // The sink was not to blame after all, so those that waited their turn lose the doubt too.
+            if self.gate.outage.as_ref().is_some_and(|outage| outage.suspected) {
+                for lane in self.lanes.ready.clone() {
+                    self.lanes.first_mut(lane).first_failed_at.get_or_insert(Time::ZERO);
+                }
+            }
             self.gate.accepted(now);
         }
         let silence = std::iter::repeat_with(|| Answer::Failed("the sink gave no answer".into()));
@@ -87,6 +95,9 @@ impl<T: Clone> Engine<T> {
                 Answer::Rejected(reason) => self.fail(now, lane, reason, true, sink_works),
                 Answer::Unroutable(reason) => self.fail(now, lane, reason, false, true),
                 Answer::Failed(reason) => self.fail(now, lane, reason, false, sink_works),
+                Answer::Unavailable { reason, retry_after: None } if self.is_singled_out(now, lane) => {
+                    self.fail(now, lane, reason, false, true);
+                }
                 Answer::Unavailable { reason, retry_after } => {
                     self.gate.unavailable(now, reason, retry_after);
                     self.lanes.take_back(lane);
@@ -124,6 +135,15 @@ impl<T: Clone> Engine<T> {
         }
     }
 
+    /// Whether the sink is unavailable for this event again and again while it takes others, as when a
+    /// firewall answers 403 to one payload.
+    fn is_singled_out(&mut self, now: Time, lane: Lane) -> bool {
+        let first = self.lanes.first_mut(lane);
+        let (count, last) = first.snubs;
+        first.snubs = (count + u32::from(self.gate.has_accepted_since(last)), Some(now));
+        first.snubs.0 >= if first.attempts == 0 { MAX_SNUBS } else { 1 }
+    }
+
     /// Every other probe tries the newest event that has not failed yet: it is the least like those
     /// that have.
     fn rotate_probe(&mut self) {
@@ -139,7 +159,10 @@ impl<T: Clone> Engine<T> {
     fn make_room_at(&self, now: Time) -> Option<Time> {
         let since = self.full_since.filter(|_| self.may_call(now))?;
         match &self.gate.outage {
-            Some(outage) => outage.suspected.then(|| since + SUSPECT_PATIENCE),
+            Some(outage) => {
+                let is_narrow = !self.sink.keeps_order && self.lanes.len() < SUSPICIOUS_STREAK;
+                (outage.suspected || is_narrow).then(|| since + SUSPECT_PATIENCE)
+            }
             // A sink that takes whole runs drains a busy lane as fast as any other.
             None if self.sink.keeps_order || !self.lanes.ready.is_empty() => None,
             None => Some(self.gate.opens_at().max(since + SLOW_LANE_PATIENCE)),

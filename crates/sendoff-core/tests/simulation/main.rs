@@ -120,6 +120,20 @@ fn trouble_stays_local_behind_more_bad_events_than_fit_in_memory() {
 }
 
 #[test]
+fn an_event_for_which_alone_the_sink_is_unavailable_is_held() {
+    let mut world = backlog(vec![0; 500].into_iter().chain(1..50));
+    let mut sink = |seq, _| if seq == 1 { Answer::unavailable("403") } else { Answer::Accepted };
+    world.run_for(30 * SECOND, &mut sink);
+    assert_eq!(world.received.len(), 49);
+    for seq in 1000..1005 {
+        world.database.committed.insert(seq, seq);
+        world.run_for(5 * SECOND, &mut sink);
+    }
+    assert_eq!(world.database.held[0].failure.as_ref().unwrap().reason, "403");
+    world.must_catch_up();
+}
+
+#[test]
 fn a_slow_aggregate_does_not_hold_back_the_others() {
     let mut world = backlog(vec![0; 300].into_iter().chain(1..100));
     world.slow_lane = Some(0);

@@ -9,6 +9,7 @@ use super::events::Progress;
 use super::selection::Scan;
 use super::{Admin, Selection, archive, foreign};
 use crate::store::{Session, list, params};
+use crate::tables::pipelines::is_past;
 use crate::tables::tracks::{self, TrackId};
 use crate::tables::{events, held, meta};
 use crate::{Error, ErrorKind, Event, Result};
@@ -22,6 +23,8 @@ pub struct Erasure {
     pub sinks: BTreeMap<String, u64>,
     /// Tables of the application's own. Nothing more of the events is sent, but their rows are not changed.
     pub other_tables: BTreeSet<String>,
+    /// Sinks that a running relay may have sent further ones to while they were being erased.
+    pub perhaps_sinks: BTreeSet<String>,
     /// These still hold such events. Replay will not send them.
     pub archive_files: Vec<String>,
     /// These are not where they were written, at least as seen from this host.
@@ -128,6 +131,12 @@ impl Erasure {
                     .filter(|(_, (skipped, _))| *skipped)
                     .map(|(seq, _)| seq),
             );
+            let is_open = |event: &&Event| !is_past(shards, event) && pipeline.matches(event);
+            if events.iter().any(is_open)
+                && tracks::shards(session, &pipeline.name).await?.iter().any(|track| track.owner.is_some())
+            {
+                self.perhaps_sinks.insert(format!("{} (pipeline {})", pipeline.sink, pipeline.name));
+            }
             let was_sent =
                 |event: &&&Event| pipeline.has_taken(shards, event) && !unsent.contains(&event.seq);
             if let count @ 1.. = events.iter().filter(was_sent).count() as u64 {

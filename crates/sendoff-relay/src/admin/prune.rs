@@ -148,7 +148,9 @@ async fn next_doomed(session: &mut Session, cutoff: Timestamp, after: Seq) -> Re
     });
     let mut names: Vec<_> = tracks.iter().map(|track| &track.id.pipeline).collect();
     names.dedup();
-    let mut horizon = tracks.iter().map(|track| track.position.floor()).min().unwrap_or(0);
+    // A replay that has read all its events needs only those that it holds.
+    let reading = tracks.iter().filter(|track| track.id.replay == 0 || !track.position.open.is_empty());
+    let mut horizon = reading.map(|track| track.position.floor()).min().unwrap_or(0);
     for name in &names {
         horizon = horizon.min(history::settled_by(session, name, cutoff).await?);
     }

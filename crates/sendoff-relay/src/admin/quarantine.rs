@@ -38,8 +38,8 @@ pub struct HeldEvent {
     pub first_failed_at: Option<Timestamp>,
     /// None if it waits for an operator or for an earlier event.
     pub next_try: Option<Timestamp>,
-    /// How many events wait behind it, counted up to 200,000.
-    pub waiting: u64,
+    /// How many events wait behind it, counted up to 200,000. A list gives it for failed events only.
+    pub waiting: Option<u64>,
     /// The id of the event at the front of its aggregate, if that is another.
     pub waiting_behind: Option<String>,
     #[serde(skip)]
@@ -101,7 +101,7 @@ impl Admin {
         let condition = format!("seq > {after} AND {}", if all { "true" } else { BLAMED });
         let mut found = Vec::new();
         for name in names(session, pipeline).await? {
-            found.extend(select(session, &name, &condition, limit).await?);
+            found.extend(select(session, &name, &condition, limit, false).await?);
         }
         found.sort_by_key(|held| held.seq);
         // A page never ends between two holds of one event, since the next begins after its number.
@@ -276,24 +276,28 @@ async fn find(session: &mut Session, pipeline: Option<&str>, event_id: &str) -> 
 
 /// The pipeline's own hold comes before those of replays.
 pub(super) async fn of_event(session: &mut Session, pipeline: &str, seq: Seq) -> Result<Vec<HeldEvent>> {
-    let mut holds = select(session, pipeline, &format!("seq = {seq}"), 100).await?;
+    let mut holds = select(session, pipeline, &format!("seq = {seq}"), 100, true).await?;
     holds.sort_by_key(|held| held.replay);
     Ok(holds)
 }
 
+/// Counting behind each of a long line of waiting events would be quadratic, so lists do not `count_all`.
 async fn select(
     session: &mut Session,
     pipeline: &str,
     condition: &str,
     limit: usize,
+    count_all: bool,
 ) -> Result<Vec<HeldEvent>> {
     let lane = "FROM @sendoff_held WHERE pipeline = $1 AND replay = h.replay AND lane = h.lane";
     let sql = format!(
         "SELECT seq, lane, replay, state, attempts, error, failed_at, next_try, (SELECT seq {lane} ORDER BY place LIMIT 1),
-             (SELECT count(*) FROM (SELECT 1 {lane} AND place > h.place LIMIT {MAX_COUNT}) AS behind)
+             CASE WHEN state <> 'waiting' OR $3 THEN
+                 (SELECT count(*) FROM (SELECT 1 {lane} AND place > h.place LIMIT {MAX_COUNT}) AS behind) END
          FROM (SELECT * FROM @sendoff_held WHERE pipeline = $1 AND {condition} ORDER BY seq LIMIT $2) AS h"
     );
-    let rows: Vec<(Seq, _, i64, _, _, _, _, _, Seq, _)> = session.all(&sql, params![pipeline, limit]).await?;
+    let rows: Vec<(Seq, _, i64, _, _, _, _, _, Seq, _)> =
+        session.all(&sql, params![pipeline, limit, count_all]).await?;
     let mentioned = events::numbers(rows.iter().flat_map(|row| [row.0, row.8]));
     let found = events::fetch(session, mentioned, 2 * rows.len(), usize::MAX, Detail::Metadata).await?;
     let found: std::collections::HashMap<_, _> =

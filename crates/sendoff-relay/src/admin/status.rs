@@ -101,8 +101,8 @@ impl Admin {
         }
         let own: Vec<_> = stored.into_iter().filter(|pipeline| pipeline.foreign.is_none()).collect();
         tracks.retain(|track| own.iter().any(|pipeline| pipeline.name == track.id.pipeline));
-        if let Some(kept) = retention {
-            blocked_by.extend(open_transactions(session, &tracks, meta.now - kept).await?);
+        if let Some(cutoff) = retention.and_then(|kept| meta.now.checked_sub(kept).ok()) {
+            blocked_by.extend(open_transactions(session, &tracks, cutoff).await?);
         }
         let unmatched = unmatched(session, &own, last).await?;
         let types = std::collections::BTreeSet::from_iter(unmatched.iter().map(|event| &event.event_type));

@@ -50,7 +50,7 @@ async fn create_tables(context: &Context) -> Result<()> {
 }
 
 fn check_options(pipeline: &Pipeline) -> Result<()> {
-    if pipeline.filter == Filter::default() {
+    if pipeline.filter.as_ref().is_none_or(|filter| *filter == Filter::default()) {
         return Ok(());
     }
     Err(Error::invalid(format!(

@@ -17,6 +17,8 @@ use crate::{Admin, Error, ErrorKind, Result};
 /// Longer than the usual lease, so that the track of a relay that was killed comes free in time.
 const PATIENCE_WITH_OWNERS: Duration = Duration::from_secs(15);
 
+const WATCH_INTERVAL: Duration = Duration::from_millis(400);
+
 pub(super) async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<()> {
     register::register(&context).await?;
     let store = &context.outbox.store;
@@ -49,7 +51,7 @@ async fn drain_all(context: &Context, last: &Horizon, stop: &CancellationToken) 
 /// Runs the track, or waits for its owner for as long as that gets anywhere.
 async fn drain(context: &Context, id: &TrackId, last: &Horizon, stop: &CancellationToken) -> Result<()> {
     let (mut delivered, mut progress_at) = (None, Instant::now());
-    while !runner::run(context, id, Until::Seen(last.seq), stop, false).await? && !stop.is_cancelled() {
+    while !run_as_told(context, id, last, stop).await? && !stop.is_cancelled() {
         let Some(track) = tracks::get(&mut context.outbox.store.session().await?, id).await? else { break };
         if delivered.replace(track.delivered) != Some(track.delivered) {
             progress_at = Instant::now();
@@ -62,4 +64,32 @@ async fn drain(context: &Context, id: &TrackId, last: &Horizon, stop: &Cancellat
         sleep(Duration::from_millis(200)).await;
     }
     Ok(())
+}
+
+/// Runs the track, and again after each change by an operator, which no coordinator is here to notice.
+async fn run_as_told(
+    context: &Context,
+    id: &TrackId,
+    last: &Horizon,
+    stop: &CancellationToken,
+) -> Result<bool> {
+    loop {
+        let reload = stop.child_token();
+        let watch = async {
+            while !reload.is_cancelled() {
+                sleep(WATCH_INTERVAL).await;
+                if tracks::is_stale(&mut context.outbox.store.session().await?, &id.pipeline).await? {
+                    reload.cancel();
+                }
+            }
+            std::future::pending().await
+        };
+        let ran = tokio::select! {
+            ran = runner::run(context, id, Until::Seen(last.seq), &reload, false) => ran?,
+            failure = watch => return failure,
+        };
+        if stop.is_cancelled() || !reload.is_cancelled() {
+            return Ok(ran);
+        }
+    }
 }

@@ -75,7 +75,7 @@ async fn create(
     let mut stored = Stored {
         name: pipeline.name.clone(),
         sink: pipeline.sink.name(),
-        filter: pipeline.filter.clone(),
+        filter: pipeline.filter.clone().unwrap_or_default(),
         shards: pipeline.shards.unwrap_or(1),
         paused: false,
         past: Default::default(),
@@ -121,9 +121,10 @@ async fn update(
         stored.sink = sink;
         pipelines::save(session, stored).await?;
     }
-    if pipeline.filter != stored.filter {
-        actor.record(session, "set filter", Some(name), &crate::store::json::write(&pipeline.filter)).await?;
-        pipelines::set_filter(session, stored, pipeline.filter.clone()).await?;
+    if let Some(filter) = pipeline.filter.as_ref().filter(|filter| **filter != stored.filter) {
+        tracing::warn!("pipeline {name}: its filter changes; events that it has passed are not read again");
+        actor.record(session, "set filter", Some(name), &crate::store::json::write(filter)).await?;
+        pipelines::set_filter(session, stored, filter.clone()).await?;
     }
     if let Some(shards) = pipeline.shards.filter(|shards| *shards != stored.shards) {
         actor.record(session, "reshard", Some(name), &format!("from {} to {shards}", stored.shards)).await?;

@@ -50,7 +50,8 @@ pub struct Pipeline {
     /// How they travel.
     pub format: Format,
     /// Which events it takes; at first all.
-    pub filter: Filter,
+    /// None keeps the stored filter, which at first takes everything.
+    pub filter: Option<Filter>,
     /// In place of each event's own topic.
     pub topic: Option<Template>,
     /// An event whose payload breaks its contract is quarantined.
@@ -125,7 +126,7 @@ impl Pipeline {
             sink: Arc::new(sink),
             table: None,
             format: Format::default(),
-            filter: Filter::default(),
+            filter: None,
             topic: None,
             #[cfg(feature = "contracts")]
             contracts: None,

@@ -178,8 +178,13 @@ impl<'a> Source<'a> {
     /// A topic that an operator gave is final.
     fn repair(&self, mut row: Row, edit: Option<Edit>) -> Sendable {
         let use_template = edit.as_ref().is_none_or(|edit| edit.topic.is_none());
+        let has_new_headers = edit.as_ref().is_some_and(|edit| edit.headers.is_some());
         edit.unwrap_or_default().apply(&mut row);
-        self.item(Event::from_row(row), use_template)
+        let mut event = Event::from_row(row);
+        if has_new_headers && !self.stored.filter.of_headers().matches(&event) {
+            event.defect = Some("with its new headers it does not fit the pipeline's filter; skip it".into());
+        }
+        self.item(event, use_template)
     }
 
     async fn save(&self, session: &mut Session, checkpoint: Checkpoint) -> Result<()> {

@@ -172,7 +172,7 @@ async fn judge(mut response: Response) -> Answer {
         200..300 => Answer::Accepted,
         300..400 => Answer::Failed(format!("{reason}; redirects are not followed, so give the final URL")),
         400 | 413 | 415 | 422 | 431 => Answer::Rejected(reason),
-        401 | 403 | 407 | 429 | 503 => {
+        401 | 403 | 407 | 429 | 502 | 503 => {
             Answer::Unavailable { reason, retry_after: retry_after(response.headers()) }
         }
         _ => Answer::Failed(reason),

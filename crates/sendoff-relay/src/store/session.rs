@@ -22,14 +22,18 @@ impl Session {
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
-        self.script(self.store.render("{begin}; {durably}")).await
+        self.start("{begin}; {durably}").await
     }
 
     /// Begins a transaction that a crash may undo, whole, and whose commit so waits for no disk.
     pub async fn begin_hastily(&mut self) -> Result<()> {
+        self.start("{begin}; {hastily}").await
+    }
+
+    async fn start(&mut self, sql: &str) -> Result<()> {
+        self.connection = Some(self.lend().await?);
         self.in_transaction = true;
-        self.script(self.store.render("{begin}; {hastily}")).await
+        self.script(self.store.render(sql)).await
     }
 
     pub async fn commit(&mut self) -> Result<()> {
@@ -40,20 +44,20 @@ impl Session {
 
     /// Runs SQL that is already rendered.
     pub async fn script(&mut self, sql: String) -> Result<()> {
-        let mut connection = self.lend()?;
+        let mut connection = self.lend().await?;
         let result = bounded(&self.store, connection.script(sql)).await;
         self.take_back(connection, result)
     }
 
     pub async fn execute(&mut self, sql: &str, params: Vec<Value>) -> Result<u64> {
-        let mut connection = self.lend()?;
+        let mut connection = self.lend().await?;
         let result = bounded(&self.store, connection.execute(self.store.render(sql), params)).await;
         self.take_back(connection, result)
     }
 
     /// Stops after the row that reaches `max_bytes`.
     pub async fn rows(&mut self, sql: &str, params: Vec<Value>, max_bytes: usize) -> Result<Vec<Row>> {
-        let mut connection = self.lend()?;
+        let mut connection = self.lend().await?;
         let result = bounded(&self.store, connection.query(self.store.render(sql), params, max_bytes)).await;
         self.take_back(connection, result)
     }
@@ -88,13 +92,18 @@ impl Session {
     }
 
     /// While the connection is out, a cancelled call drops it.
-    fn lend(&mut self) -> Result<Box<dyn Connection>> {
-        self.connection.take().ok_or_else(|| Error::new(ErrorKind::Unreachable, "the connection was lost"))
+    async fn lend(&mut self) -> Result<Box<dyn Connection>> {
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None if self.in_transaction => Err(Error::new(ErrorKind::Unreachable, "the connection was lost")),
+            None => bounded(&self.store, self.store.pool.database.connect()).await,
+        }
     }
 
     fn take_back<T>(&mut self, connection: Box<dyn Connection>, result: Result<T>) -> Result<T> {
         match &result {
             Err(error) if error.kind == ErrorKind::Unreachable => self.store.pool.clear(),
+            _ if connection.is_busy() && !self.in_transaction => {}
             _ => self.connection = Some(connection),
         }
         result

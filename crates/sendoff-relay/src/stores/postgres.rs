@@ -7,6 +7,8 @@ mod tls;
 mod url;
 mod values;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use tokio_postgres::error::SqlState;
@@ -45,16 +47,53 @@ impl Database for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
         // Certificates are read each time, so that renewed ones are picked up.
         let tls = MakeRustlsConnect::new(tls::config(&self.options)?);
-        let (client, connection) = self.config.connect(tls).await.map_err(explain)?;
-        let driver = tokio::spawn(async { _ = connection.await });
-        Ok(Box::new(Link { client, _driver: AbortOnDropHandle::new(driver) }))
+        // The driver's own timeout ends with the TCP handshake, which a frozen server still completes.
+        let patience = self.config.get_connect_timeout().copied().unwrap_or(Duration::MAX);
+        let mut outcome = Err(Error::invalid("the database URL names no host"));
+        for config in self.options.config_of_each_host()? {
+            let silence = |_| {
+                Error::new(ErrorKind::Unreachable, format!("cannot connect: no answer within {patience:?}"))
+            };
+            outcome = tokio::time::timeout(patience, config.connect(tls.clone()))
+                .await
+                .map_err(silence)
+                .and_then(|made| made.map_err(explain));
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        let (client, connection) = outcome?;
+        let driver = Some(AbortOnDropHandle::new(tokio::spawn(async { _ = connection.await })));
+        Ok(Box::new(Link { client, tls, driver, is_busy: false }))
     }
 }
 
 struct Link {
     client: Client,
+    tls: MakeRustlsConnect,
     /// Closes the socket at once, even in the middle of a statement.
-    _driver: AbortOnDropHandle<()>,
+    driver: Option<AbortOnDropHandle<()>>,
+    is_busy: bool,
+}
+
+impl Link {
+    fn done<T>(&mut self, result: Result<T, tokio_postgres::Error>) -> Result<T> {
+        self.is_busy = false;
+        result.map_err(explain)
+    }
+}
+
+impl Drop for Link {
+    /// A server that waits for a lock does not notice a closed socket, so retries would pile up there.
+    fn drop(&mut self) {
+        if let (true, Ok(runtime)) = (self.is_busy, tokio::runtime::Handle::try_current()) {
+            let (token, tls, driver) = (self.client.cancel_token(), self.tls.clone(), self.driver.take());
+            runtime.spawn(async move {
+                _ = tokio::time::timeout(Duration::from_secs(5), token.cancel_query(tls)).await;
+                drop(driver);
+            });
+        }
+    }
 }
 
 fn typed(params: &[Value]) -> Vec<(&(dyn ToSql + Sync), Type)> {
@@ -64,28 +103,45 @@ fn typed(params: &[Value]) -> Vec<(&(dyn ToSql + Sync), Type)> {
 #[async_trait]
 impl Connection for Link {
     async fn query(&mut self, sql: String, params: Vec<Value>, max_bytes: usize) -> Result<Vec<Row>> {
-        let results = self.client.query_typed_raw(&sql, typed(&params)).await.map_err(explain)?;
-        let mut results = std::pin::pin!(results);
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        while bytes < max_bytes
-            && let Some(result) = results.try_next().await.map_err(explain)?
-        {
-            let mut row = Row::with_capacity(result.len());
-            for index in 0..result.len() {
-                row.push(result.try_get(index).map_err(explain)?);
+        self.is_busy = true;
+        let fetch = async {
+            let mut results = std::pin::pin!(self.client.query_typed_raw(&sql, typed(&params)).await?);
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            while let Some(result) = results.try_next().await? {
+                let mut row = Row::with_capacity(result.len());
+                for index in 0..result.len() {
+                    row.push(result.try_get(index)?);
+                }
+                let size: usize = row.iter().map(Value::size).sum();
+                rows.extend((bytes < max_bytes).then_some(row));
+                bytes += size;
+                // The server sends every row. A few too many cost less than a new connection.
+                if bytes / 2 > max_bytes {
+                    return Ok((rows, true));
+                }
             }
-            bytes += row.iter().map(Value::size).sum::<usize>();
-            rows.push(row);
-        }
+            Ok((rows, false))
+        };
+        let fetched = fetch.await;
+        let (rows, has_more) = self.done(fetched)?;
+        self.is_busy = has_more;
         Ok(rows)
     }
 
     async fn execute(&mut self, sql: String, params: Vec<Value>) -> Result<u64> {
-        self.client.execute_typed(&sql, &typed(&params)).await.map_err(explain)
+        self.is_busy = true;
+        let result = self.client.execute_typed(&sql, &typed(&params)).await;
+        self.done(result)
     }
 
     async fn script(&mut self, sql: String) -> Result<()> {
-        self.client.batch_execute(&sql).await.map_err(explain)
+        self.is_busy = true;
+        let result = self.client.batch_execute(&sql).await;
+        self.done(result)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.is_busy
     }
 
     fn is_closed(&self) -> bool {

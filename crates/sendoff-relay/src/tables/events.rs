@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Event, Result};
 
 /// True if the event named by `$1` to `$3` is still there.
 pub const ANCHORED: &str = "($1 = 0 OR EXISTS (SELECT 1 FROM @sendoff_events
-    WHERE seq = $1 AND coalesce(event_id, '') = $2 AND {created_at} = $3))";
+    WHERE seq = $1 AND ($2 = '' OR event_id = $2) AND {created_at} = $3))";
 
 /// How far back a start at the present looks for transactions that have not committed yet.
 const RECENT_ROWS: usize = 20_000;
@@ -60,11 +60,9 @@ pub fn seq_of(row: &Row) -> Seq {
 
 pub fn anchor_of(row: &Row) -> Anchor {
     let created_at_micros = if let Value::Int(micros) = row[1] { micros } else { 0 };
-    Anchor {
-        seq: seq_of(row),
-        event_id: String::from_utf8_lossy(row[3].as_bytes()).into(),
-        created_at_micros,
-    }
+    // SQLite may hold a blob there, which would never equal text.
+    let event_id = if let Value::Text(id) = &row[3] { id.clone() } else { String::new() };
+    Anchor { seq: seq_of(row), event_id, created_at_micros }
 }
 
 pub fn anchor_params(anchor: Option<&Anchor>) -> Vec<Value> {

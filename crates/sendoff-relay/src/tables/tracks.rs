@@ -123,12 +123,16 @@ pub async fn interrupt(session: &mut Session, pipeline: &str) -> Result<()> {
         .map(drop)
 }
 
-/// Waits until no live owner still works from before the last [`interrupt`]. Each notices within a
-/// fifth of its lease, or loses the lease.
-pub async fn await_reload(session: &mut Session, pipeline: &str) -> Result<()> {
+/// Whether a live owner still works from before the last [`interrupt`].
+pub async fn is_stale(session: &mut Session, pipeline: &str) -> Result<bool> {
     let sql = "SELECT count(*) FROM @sendoff_tracks WHERE pipeline = $1 AND loaded < revision AND expires_at > {now}";
+    session.value(sql, params![pipeline]).await
+}
+
+/// Each owner reloads within a fifth of its lease, or loses the lease.
+pub async fn await_reload(session: &mut Session, pipeline: &str) -> Result<()> {
     for _ in 0..600 {
-        if session.value::<i64>(sql, params![pipeline]).await? == 0 {
+        if !is_stale(session, pipeline).await? {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(50)).await;

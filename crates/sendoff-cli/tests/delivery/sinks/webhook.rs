@@ -66,7 +66,7 @@ async fn a_refused_login_or_a_call_to_slow_down_blames_no_event() {
         webhook.answer(|_| Answer::ok());
         app.wait_for_all(&webhook).await;
     };
-    futures_util::future::join_all([401, 403, 429, 503].map(outage)).await;
+    futures_util::future::join_all([401, 403, 429, 502, 503].map(outage)).await;
 }
 
 #[tokio::test]

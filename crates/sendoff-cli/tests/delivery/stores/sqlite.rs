@@ -39,3 +39,12 @@ async fn polling_needs_no_write_lock() {
     session.execute("COMMIT; BEGIN IMMEDIATE").await;
     wait_for_exactly(&["a1"], async || webhook.deliveries()).await;
 }
+
+#[tokio::test]
+async fn an_id_that_was_bound_as_a_blob_is_delivered_once() {
+    let (app, webhook) = (App::new(Store::Sqlite).await, testkit::Webhook::start());
+    app.execute("INSERT INTO sendoff_events (event_id, event_type, payload) VALUES (x'6531', 't', '{}')")
+        .await;
+    app.once(&webhook.url(), &[]).await.success();
+    assert_eq!(Vec::from_iter(webhook.requests().iter().map(|request| request.id().to_owned())), ["e1"]);
+}

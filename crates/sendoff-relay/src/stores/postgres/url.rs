@@ -136,7 +136,23 @@ impl Options {
     }
 
     pub fn config(&self) -> Result<Config> {
-        let mut options = self.0.clone();
+        self.config_from(self.0.clone())
+    }
+
+    pub fn config_of_each_host(&self) -> Result<Vec<Config>> {
+        let only = |index| {
+            let mut options = self.0.clone();
+            for (_, list) in
+                options.iter_mut().filter(|(name, _)| ["host", "hostaddr", "port"].contains(name))
+            {
+                *list = list.split(',').cycle().nth(index).unwrap_or_default().into();
+            }
+            self.config_from(options)
+        };
+        (0..self.addresses().len()).map(only).collect()
+    }
+
+    fn config_from(&self, mut options: BTreeMap<&str, String>) -> Result<Config> {
         options.retain(|name, _| !["passfile", "sslrootcert", "sslcert", "sslkey"].contains(name));
         if let Some(count) = options.remove("keepalives_count") {
             options.insert("keepalives_retries", count);

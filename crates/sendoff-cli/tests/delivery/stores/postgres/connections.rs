@@ -113,3 +113,58 @@ async fn time_zones_and_wrong_clocks_change_nothing() {
     app.wait_for_all(&webhook).await;
     ahead.terminate().await.success();
 }
+
+#[tokio::test]
+async fn a_statement_that_is_given_up_on_does_not_stay_on_the_server() {
+    let (app, webhook) = (App::new(Store::Postgres(18)).await, Webhook::start());
+    let _relay = app.relay(&webhook.url(), &[]);
+    app.commit(&series("a", 1)).await;
+    app.wait_for_count("delivered", 1).await;
+    let migration = app.session().await;
+    migration.execute("BEGIN; LOCK TABLE sendoff_events").await;
+    let blocked = "SELECT pid::text FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    testkit::eventually("the relay waits for the lock", async || !app.column(blocked).await.is_empty()).await;
+    let first = app.column(blocked).await.remove(0);
+    testkit::eventually("that wait is cancelled", async || !app.column(blocked).await.contains(&first)).await;
+    migration.execute("COMMIT").await;
+    app.commit(&series("b", 1)).await;
+    app.wait_for_all(&webhook).await;
+}
+
+#[tokio::test]
+async fn a_frozen_first_host_does_not_hide_the_second() {
+    let app = App::new(Store::Postgres(18)).await;
+    let frozen = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = app.url().replacen('@', &format!("@{},", frozen.local_addr().unwrap()), 1);
+    let env = [("PGCONNECT_TIMEOUT", "2")];
+    testkit::Relay::start_with_env(SENDOFF, &["status", "--database", &url], &env).wait().await.success();
+}
+
+#[tokio::test]
+async fn large_events_after_small_ones_arrive_once() {
+    let (app, webhook) = (App::new(Store::Postgres(18)).await, Webhook::start());
+    app.commit(&series("small", 100)).await;
+    let large = series("large", 12).into_iter().map(|event| event.payload("x".repeat(3 << 20)));
+    app.commit(&Vec::from_iter(large)).await;
+    app.once(&webhook.url(), &[]).await.success();
+    app.wait_for_all(&webhook).await;
+    assert_eq!(webhook.requests().len(), 112);
+}
+
+#[tokio::test]
+async fn a_database_without_an_encoding_refuses_text_that_could_not_be_read() {
+    let home = App::without_tables(Store::Postgres(18)).await;
+    home.execute("CREATE DATABASE unencoded TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'").await;
+    let url = format!("{}/unencoded", home.url().rsplit_once('/').unwrap().0);
+    testkit::Relay::run(SENDOFF, &["init", "--database", &url]).await.success();
+    let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let insert = async |text: &str| {
+        client
+            .batch_execute(&format!("INSERT INTO sendoff_events (event_type, payload) VALUES ('t', {text})"))
+            .await
+    };
+    insert("'café'").await.unwrap();
+    let refusal = insert(r"E'caf\xe9'").await.unwrap_err();
+    assert_mentions(refusal.as_db_error().unwrap().message(), &["UTF8"]);
+}
