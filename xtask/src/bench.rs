@@ -7,6 +7,8 @@
 mod binary;
 mod debezium;
 mod drain;
+#[cfg(feature = "drivers")]
+pub mod drivers;
 mod events;
 mod fixtures;
 mod idling;

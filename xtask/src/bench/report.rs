@@ -156,7 +156,11 @@ impl Report {
             let size = grouped(FULL_SIZE);
             setting.push(format!("**Only a trial:** the targets are for {size} events and release builds."));
         }
-        Ok(Self { setting, rows: Vec::new() })
+        Ok(Self::on(setting))
+    }
+
+    pub fn on(setting: Vec<String>) -> Self {
+        Self { setting, rows: Vec::new() }
     }
 
     pub fn extend(&mut self, rows: Vec<Row>) {
@@ -173,7 +177,7 @@ impl Display for Report {
     }
 }
 
-fn hardware() -> Result<String> {
+pub fn hardware() -> Result<String> {
     let field = |file: &str, name: &str| {
         let text = fs::read_to_string(file).ok()?;
         Some(text.lines().find_map(|line| line.strip_prefix(name)?.split_once(':'))?.1.trim().to_owned())

@@ -14,7 +14,7 @@ use testkit::{Kafka, Postgres};
 use super::events::{self, Events};
 use super::topic::{self, Topic};
 
-const POSTGRES: &[(&str, &str)] = &[
+pub const POSTGRES: &[(&str, &str)] = &[
     ("fsync", "on"),
     ("wal_level", "logical"),
     ("shared_buffers", "1GB"),
