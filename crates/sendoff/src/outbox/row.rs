@@ -57,6 +57,17 @@ impl Row {
         ]
     }
 
+    /// The columns that most events have, unless this one needs more.
+    pub fn usual_columns(&self) -> Option<[Param<'_>; 6]> {
+        use Param::{Bytes, Int, Text};
+        let [event_type, id, aggregate_type, aggregate_id, number, topic, version, content_type, rest @ ..] =
+            self.columns();
+        let [headers, occurred_at, payload, bytes] = rest;
+        let others = [number, topic, version, content_type, occurred_at, bytes];
+        matches!(others, [Int(None), Text(None), Int(Some(1)), Text(None), Text(None), Bytes(None)])
+            .then_some([event_type, id, aggregate_type, aggregate_id, headers, payload])
+    }
+
     /// Roughly the bytes that it adds to a statement.
     pub fn size(&self) -> usize {
         let size_of = |column: Param<'_>| match column {

@@ -21,7 +21,10 @@ pub async fn write(tables: &Tables, tx: &mut impl Transaction, rows: &mut [Row])
     // A statement of its own, so that the locks are held before the INSERT draws any `seq`.
     number(tables, tx, rows).await?;
     match rows {
-        [row] => tables.execute(tx, Query::Insert, &row.columns()).await.map(drop),
+        [row] => match row.usual_columns() {
+            Some(columns) => tables.execute(tx, Query::InsertUsual, &columns).await.map(drop),
+            None => tables.execute(tx, Query::Insert, &row.columns()).await.map(drop),
+        },
         rows => batch::insert(tables, tx, rows).await,
     }
 }

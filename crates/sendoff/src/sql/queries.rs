@@ -9,6 +9,7 @@ use super::Dialect::{self, Postgres, Sqlite};
 #[derive(Clone, Copy)]
 pub enum Query {
     Insert,
+    InsertUsual,
     PostgresInsertNumbered,
     PostgresInsertColumns,
     DrawNumbers,
@@ -51,6 +52,12 @@ impl Query {
                 insert_events!("VALUES (?, ?, ?, ?, ?, ?, ?::bigint, ?, ?, ?::text::timestamptz, ?, ?)")
             }
             (Self::Insert, Sqlite) => insert_events!("VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+
+            // Each parameter costs the database a little, even a NULL.
+            (Self::InsertUsual, Postgres | Sqlite) => {
+                "INSERT INTO @sendoff_events (event_type, event_id, aggregate_type, aggregate_id, \
+                 event_version, headers, payload) VALUES (?, ?, ?, ?, 1, ?, ?)"
+            }
 
             // `seq` is drawn for the row that `next` gives, so only once the aggregate's lock is held. The
             // version is read from `next`, since the application may not read it from the events.
