@@ -84,7 +84,10 @@ impl Contracts {
         if event_type.is_empty() || event_version < 1 {
             return Err(unusable("needs an event type, and a version of 1 or more".into()));
         }
-        let validator = jsonschema::validator_for(&schema)
+        // Said outright, since the application's own use of jsonschema may turn on its fetching features.
+        let validator = jsonschema::options()
+            .offline()
+            .build(&schema)
             .map_err(|error| unusable(format!("is not a self-contained JSON Schema: {error}")))?;
         let versions = self.by_type.entry(event_type.to_owned()).or_default();
         match versions.insert(event_version, Arc::new(Contract { schema, validator })) {
