@@ -49,8 +49,7 @@ pub struct Pipeline {
     pub table: Option<Table>,
     /// How they travel.
     pub format: Format,
-    /// Which events it takes; at first all.
-    /// None keeps the stored filter, which at first takes everything.
+    /// Which events it takes. None keeps the stored filter, which at first takes everything.
     pub filter: Option<Filter>,
     /// In place of each event's own topic.
     pub topic: Option<Template>,
