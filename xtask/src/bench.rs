@@ -5,6 +5,7 @@
 //! judged by the same consumer (`tally`). A delivery that fails the check yields no figure.
 
 mod binary;
+mod brokers;
 mod debezium;
 mod drain;
 #[cfg(feature = "drivers")]

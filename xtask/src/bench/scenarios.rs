@@ -1,5 +1,6 @@
 //! Every scenario, in the order of running: those that share a table come before the one that spoils it.
 
+mod brokers;
 mod cleanup;
 mod drain;
 mod idle;
@@ -10,6 +11,7 @@ mod quarantine;
 mod snapshot;
 mod status;
 mod tenants;
+mod webhook;
 mod writers;
 
 use std::fmt;
@@ -18,6 +20,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Bench;
+use super::brokers::{Nats, RabbitMq, Redis};
 use super::report::Row;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -30,6 +33,14 @@ pub enum Scenario {
     Latency,
     /// The application's transaction rate, against a usual outbox table
     Writers,
+    /// Draining to NATS JetStream, against a bare publisher and a SKIP LOCKED loop
+    Nats,
+    /// The same to a RabbitMQ quorum queue
+    Rabbitmq,
+    /// The same to a Redis stream
+    Redis,
+    /// Draining to a webhook that takes 50 ms, beside one slow aggregate
+    Webhook,
     /// Draining while an old snapshot is open
     Snapshot,
     /// Draining while 1% of the aggregates are quarantined
@@ -53,6 +64,10 @@ impl Scenario {
             Self::OneAggregate => one_aggregate::run(bench).await,
             Self::Latency => latency::run(bench).await,
             Self::Writers => writers::run(bench).await,
+            Self::Nats => brokers::run::<Nats>(bench).await,
+            Self::Rabbitmq => brokers::run::<RabbitMq>(bench).await,
+            Self::Redis => brokers::run::<Redis>(bench).await,
+            Self::Webhook => webhook::run(bench).await,
             Self::Snapshot => snapshot::run(bench).await,
             Self::Quarantine => quarantine::run(bench).await,
             Self::Cleanup => cleanup::run(bench).await,
