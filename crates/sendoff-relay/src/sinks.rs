@@ -38,7 +38,7 @@ use crate::{Error, Result, Sink, unknown_word};
 
 /// Each kind of sink: its feature, its schemes, and those that ask for TLS.
 const KINDS: &[(&str, &[&str], &[&str])] = &[
-    ("kafka", &["kafka"], &[]),
+    ("kafka", &["kafka"], &["kafkas", "kafka+ssl", "kafka+tls"]),
     ("nats", &["nats"], &["tls", "nats+tls"]),
     ("rabbitmq", &["amqp"], &["amqps"]),
     ("redis", &["redis"], &["rediss"]),
@@ -69,7 +69,7 @@ pub fn open_sink_with(url: &str, options: &BTreeMap<String, String>) -> Result<A
     let options = &mut given;
     let sink: Arc<dyn Sink> = match feature {
         #[cfg(feature = "kafka")]
-        "kafka" => Arc::new(kafka::Kafka::new(rest)?),
+        "kafka" => Arc::new(kafka::Kafka::new(rest, tls, options)?),
         #[cfg(feature = "nats")]
         "nats" => nats::Nats::new(rest, tls, options)?.into_sink(options)?,
         #[cfg(feature = "rabbitmq")]
@@ -105,6 +105,7 @@ mod tests {
     #[test]
     fn a_name_has_no_secret_and_outlasts_a_change_of_login() {
         for (url, name) in [
+            ("kafkas://me:secret@b,a:1/?sasl=scram-sha-256&acks=all&linger.ms=5", "kafka://a:1,b:9092"),
             ("tls://secret@b,a:1?subject=x.{topic}", "nats://a:1,b:4222"),
             ("amqp://me:secret@[::1]/%2F?password=secret", "amqp://[::1]:5672"),
             ("amqps://me:sec%2Fret@host/shop", "amqp://host:5671/shop"),
@@ -135,6 +136,16 @@ mod tests {
             ("amqp://me:secret?x@host", "%3F"),
             ("amqp://host?routingkey=secret", "did you mean `routing_key`"),
             ("amqp://host?exchange={topci}", "did you mean `topic`"),
+            ("kafka://host?acks=1", "acks cannot be changed"),
+            ("kafka://host?topic.request.required.acks=0", "cannot be changed"),
+            ("kafka://host?delivery.timeout.ms=5", "cannot be changed"),
+            ("kafka://host?enable.idempotence=false", "cannot be changed"),
+            ("kafka://host?partitioner=random", "keep a key on one partition"),
+            ("kafka://host?linger.ms=secret", "linger.ms has a value"),
+            ("kafka://host?sasl.pasword=secret", "`sasl.pasword`"),
+            ("kafka://host?compression=zsdt", "did you mean `zstd`"),
+            ("kafka://secret@host", "needs a user and a password"),
+            ("kafka://host?sasl=oauthbearer", "token_file"),
             ("nats://host?secret", "NAME=VALUE"),
             ("nats://host?ca_file=/nowhere", "/nowhere as ca_file"),
             ("redis://host/secret", "DATABASE_NUMBER"),

@@ -1,7 +1,8 @@
-//! Apache Kafka: one KRaft node that is both broker and controller.
+//! Apache Kafka: KRaft nodes that are both broker and controller.
 
 #[cfg(feature = "kafka")]
 mod client;
+mod secured;
 
 use std::fs;
 use std::net::SocketAddr;
@@ -24,10 +25,8 @@ const CLUSTER_ID: &str = "c2VuZG9mZi10ZXN0LWtpdA";
 
 const DEFAULTS: &str = "\
 process.roles=broker,controller
-node.id=1
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=DIRECT
-listener.security.protocol.map=DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT
 log.dirs=data
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -52,46 +51,106 @@ pub struct Kafka {
     classpath: PathBuf,
     jvm: &'static [&'static str],
     port: Port,
-    _inner_ports: [Port; 2],
+    listeners: Vec<Listener>,
     proxy: Proxy,
     dir: Scratch,
+}
+
+struct Listener {
+    name: &'static str,
+    protocol: &'static str,
+    port: Port,
+}
+
+/// How one node differs from another.
+struct Node<'a> {
+    id: usize,
+    jvm: &'static [&'static str],
+    /// Besides the direct and the proxied one.
+    listeners: Vec<Listener>,
+    settings: &'a [(&'a str, &'a str)],
+    /// For the formatting of its storage.
+    format_args: &'a [&'a str],
+}
+
+impl Listener {
+    fn new(name: &'static str, protocol: &'static str) -> Self {
+        Self { name, protocol, port: Port::reserve() }
+    }
+}
+
+impl Node<'_> {
+    fn plain(id: usize) -> Self {
+        let listeners = vec![Listener::new("CONTROLLER", "PLAINTEXT")];
+        Self { id, jvm: QUICK_JVM, listeners, settings: &[], format_args: &[] }
+    }
+
+    fn voter(&self) -> String {
+        format!("{}@{}", self.id, self.listeners[0].port.address())
+    }
+
+    fn start_alone(self) -> Kafka {
+        let voters = self.voter();
+        Kafka::start_node(self, &voters)
+    }
 }
 
 impl Kafka {
     /// A broker shared by all tests of this process, so each needs topic names of its own.
     pub fn shared() -> &'static Self {
         static BROKER: OnceLock<Kafka> = OnceLock::new();
-        BROKER.get_or_init(|| Self::start_on(QUICK_JVM, &[]))
+        BROKER.get_or_init(|| Node::plain(1).start_alone())
     }
 
     /// A broker of the caller's own, with `settings` added to its `server.properties`. An optimised build
     /// is taken to be measuring, and gets a JVM set for speed instead of a short start.
     pub fn start(settings: &[(&str, &str)]) -> Self {
-        Self::start_on(if cfg!(debug_assertions) { QUICK_JVM } else { PRODUCTION_JVM }, settings)
+        let jvm = if cfg!(debug_assertions) { QUICK_JVM } else { PRODUCTION_JVM };
+        Node { jvm, settings, ..Node::plain(1) }.start_alone()
     }
 
-    fn start_on(jvm: &'static [&'static str], settings: &[(&str, &str)]) -> Self {
+    /// The nodes 1, 2 and 3, which notice a dead one within seconds.
+    pub fn cluster() -> [Self; 3] {
+        let settings =
+            &[("broker.session.timeout.ms", "3000"), ("controller.quorum.election.timeout.ms", "1000")];
+        let nodes = [1, 2, 3].map(|id| Node { settings, ..Node::plain(id) });
+        let voters = &nodes.each_ref().map(Node::voter).join(",");
+        // None is ready until most are up.
+        std::thread::scope(|scope| {
+            let starting = nodes.map(|node| scope.spawn(move || Self::start_node(node, voters)));
+            starting.map(|node| node.join().expect("start a node"))
+        })
+    }
+
+    fn start_node(Node { id, jvm, mut listeners, settings, format_args }: Node, voters: &str) -> Self {
         let [broker, tools] =
             ["kafka_2.13", "kafka-tools"].map(|name| format!("org.apache.kafka:{name}:{VERSION}"));
         let classpath = install::maven(&[&broker, &tools, "org.slf4j:slf4j-simple:1.7.36"]).unwrap();
 
-        let [port, proxied, controller] = [(); 3].map(|()| Port::reserve());
-        let proxy = Proxy::start(proxied.address());
+        let (port, proxied) = (Port::reserve(), Listener::new("PROXIED", "PLAINTEXT"));
+        let proxy = Proxy::start(proxied.port.address());
+        let list = |listeners: &[Listener], entry: fn(&Listener) -> String| {
+            String::from_iter(listeners.iter().map(entry))
+        };
+        let address = |listener: &Listener| format!(",{}://{}", listener.name, listener.port.address());
+        let advertised = list(&listeners, address);
+        listeners.push(proxied);
         let mut properties = format!(
-            "{DEFAULTS}\
-            controller.quorum.voters=1@127.0.0.1:{controller}\n\
-            listeners=DIRECT://127.0.0.1:{port},PROXIED://127.0.0.1:{proxied},CONTROLLER://127.0.0.1:{controller}\n\
-            advertised.listeners=DIRECT://127.0.0.1:{port},PROXIED://{}\n",
+            "{DEFAULTS}node.id={id}\ncontroller.quorum.voters={voters}\n\
+            listener.security.protocol.map=DIRECT:PLAINTEXT{}\n\
+            listeners=DIRECT://127.0.0.1:{port}{}\n\
+            advertised.listeners=DIRECT://127.0.0.1:{port},PROXIED://{}{advertised}\n",
+            list(&listeners, |listener| format!(",{}:{}", listener.name, listener.protocol)),
+            list(&listeners, address),
             proxy.address()
         );
         properties.extend(settings.iter().map(|(name, value)| format!("{name}={value}\n")));
         let dir = Scratch::new("kafka");
         fs::write(dir.join("server.properties"), properties).expect("write server.properties");
 
-        let mut kafka =
-            Self { process: None, classpath, jvm, port, _inner_ports: [proxied, controller], proxy, dir };
+        let mut kafka = Self { process: None, classpath, jvm, port, listeners, proxy, dir };
         let format = ["format", "--config", "server.properties", "--cluster-id", CLUSTER_ID];
-        run(kafka.java(QUICK_JVM, "kafka.tools.StorageTool").args(format)).unwrap();
+        run(kafka.java(QUICK_JVM, "kafka.tools.StorageTool").args(format).args(format_args)).unwrap();
         kafka.restart();
         kafka
     }

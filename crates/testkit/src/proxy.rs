@@ -23,6 +23,7 @@ pub struct Proxy {
 struct State {
     target: SocketAddr,
     swallowing: Swallow,
+    recording: Option<Vec<u8>>,
     /// Ends the connections made so far.
     cut: CancellationToken,
 }
@@ -36,7 +37,8 @@ enum Swallow {
 
 impl Proxy {
     pub fn start(target: SocketAddr) -> Self {
-        let state = State { target, swallowing: Swallow::Nothing, cut: CancellationToken::new() };
+        let state =
+            State { target, swallowing: Swallow::Nothing, recording: None, cut: CancellationToken::new() };
         let proxy = Self { port: Port::reserve(), state: Arc::new(state.into()), listening: None.into() };
         proxy.restore();
         proxy
@@ -78,6 +80,15 @@ impl Proxy {
         self.listening.lock().unwrap().get_or_insert_with(listen);
     }
 
+    /// Keeps what clients send from now on.
+    pub fn record(&self) {
+        self.state.lock().unwrap().recording = Some(Vec::new());
+    }
+
+    pub fn recorded(&self) -> Vec<u8> {
+        self.state.lock().unwrap().recording.clone().unwrap_or_default()
+    }
+
     /// Sends new connections elsewhere, as a failover behind one address does.
     pub fn retarget(&self, target: SocketAddr) {
         self.state.lock().unwrap().target = target;
@@ -112,18 +123,26 @@ async fn serve(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let swallowing = || state.lock().unwrap().swallowing;
+    let record =
+        |bytes: &[u8]| state.lock().unwrap().recording.iter_mut().for_each(|kept| kept.extend(bytes));
     tokio::join!(
-        forward(from_client, to_server, || swallowing() >= Swallow::Everything),
-        forward(from_server, to_client, || swallowing() >= Swallow::Replies),
+        forward(from_client, to_server, record, || swallowing() >= Swallow::Everything),
+        forward(from_server, to_client, |_| (), || swallowing() >= Swallow::Replies),
     );
     Ok(())
 }
 
 /// Copies one direction to its end. After a loss nothing passes, not even the end: TCP has no holes.
-async fn forward(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, swallowing: impl Fn() -> bool) {
+async fn forward(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    see: impl Fn(&[u8]),
+    swallowing: impl Fn() -> bool,
+) {
     let mut buffer = vec![0; 64 * 1024];
     let mut lost = false;
     while let Ok(length @ 1..) = from.read(&mut buffer).await {
+        see(&buffer[..length]);
         lost |= swallowing();
         if !lost && to.write_all(&buffer[..length]).await.is_err() {
             return;

@@ -5,6 +5,8 @@
 mod api;
 mod credentials;
 mod entry;
+#[cfg(feature = "kafka")]
+mod msk;
 mod sns;
 mod sqs;
 
@@ -17,6 +19,8 @@ use sendoff_core::{Answer, SinkLimits};
 
 use self::api::{Api, Failure, Place, Refusal};
 use self::entry::Entry;
+#[cfg(feature = "kafka")]
+pub(super) use self::msk::token as msk_token;
 pub(super) use self::sns::Sns;
 pub(super) use self::sqs::Sqs;
 use super::broker::{Broker, Trouble, missing};

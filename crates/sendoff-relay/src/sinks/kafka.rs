@@ -11,6 +11,8 @@
 //! suspect in a request of its own.
 
 mod producer;
+mod settings;
+mod tokens;
 mod topics;
 
 use std::collections::VecDeque;
@@ -23,7 +25,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use sendoff_core::{Answer, SinkLimits};
 
 use self::producer::{DEADLINE, Mode, Producer, Tally};
-use crate::{Error, Message, Result, Sink};
+use self::settings::Settings;
+use super::options::Options;
+use crate::{Message, Result, Sink};
 
 /// Well below the megabyte that brokers take by default.
 const FIRST_BATCH_BYTES: usize = 512 << 10;
@@ -32,7 +36,7 @@ const FIRST_BATCH_BYTES: usize = 512 << 10;
 const BULK_AGGREGATES: usize = 200;
 
 pub(super) struct Kafka {
-    brokers: String,
+    settings: Arc<Settings>,
     /// Shrinks when a topic turns out to take less.
     batch_bytes: AtomicUsize,
     /// By [`Role`], each made when it is first needed.
@@ -64,29 +68,23 @@ struct Chain {
 }
 
 impl Kafka {
-    pub fn new(after_scheme: &str) -> Result<Self> {
-        let address = |broker: &str| {
-            let url = url::Url::parse(&format!("kafka://{}", broker.trim())).ok()?;
-            let is_bare = url.username().is_empty()
-                && url.password().is_none()
-                && url.path().is_empty()
-                && url.query().is_none();
-            Some(format!("{}:{}", url.host_str().filter(|_| is_bare)?, url.port().unwrap_or(9092)))
-        };
-        let list = after_scheme.strip_prefix("//").map(|list| list.trim_end_matches('/').split(','));
-        let Some(mut brokers) = list.and_then(|list| list.map(address).collect::<Option<Vec<_>>>()) else {
-            return Err(Error::invalid(
-                "a Kafka sink is kafka://host:port[,host:port…]; each event names its own topic",
-            ));
-        };
-        brokers.sort();
-        let batch_bytes = FIRST_BATCH_BYTES.into();
+    pub fn new(after_scheme: &str, tls: bool, options: &mut Options) -> Result<Self> {
+        let settings = Settings::new(after_scheme, tls, options)?;
+        let batch_bytes = settings.client.get("batch.size").and_then(|bytes| bytes.parse().ok());
         Ok(Self {
-            brokers: brokers.join(","),
-            batch_bytes,
+            batch_bytes: batch_bytes.unwrap_or(FIRST_BATCH_BYTES).into(),
+            settings: Arc::new(settings),
             producers: Default::default(),
             bulk_calls: 0.into(),
         })
+    }
+
+    /// The producer for a call's first step, which sees to it that there is a token to log in with.
+    async fn logged_in(&self, role: Role) -> Result<Arc<Producer>, Answer> {
+        if let Some(tokens) = &self.settings.tokens {
+            tokens.renew().await.map_err(Answer::unavailable)?;
+        }
+        self.producer(role)
     }
 
     fn producer(&self, role: Role) -> Result<Arc<Producer>, Answer> {
@@ -99,7 +97,7 @@ impl Kafka {
         let mut slot = self.producers[role as usize].lock().unwrap();
         match slot.as_ref().filter(|producer| producer.is_usable()) {
             Some(producer) => Ok(producer.clone()),
-            None => Ok(slot.insert(Producer::start(&self.brokers, mode)?).clone()),
+            None => Ok(slot.insert(Producer::start(&self.settings, mode)?).clone()),
         }
     }
 
@@ -111,7 +109,7 @@ impl Kafka {
         chains: &mut Vec<Chain>,
         answers: &mut [Answer],
     ) -> Result<(), Answer> {
-        let batching = self.producer(role)?;
+        let batching = self.logged_in(role).await?;
         let next_topics = chains.iter().map(|chain| batch[chain.indices[0]].event.topic.as_str());
         let unusable = topics::check(&batching, next_topics).await?;
         let batch_bytes = self.batch_bytes.load(Ordering::Relaxed);
@@ -185,7 +183,7 @@ impl Kafka {
     }
 
     async fn reach(&self) -> Result<(), Answer> {
-        topics::reach(&self.producer(Role::Eager)?).await
+        topics::reach(&self.logged_in(Role::Eager).await?).await
     }
 
     /// Discards the producers that kept us waiting, and asks a new one whether the cluster is there.
@@ -202,7 +200,7 @@ impl Kafka {
 #[async_trait]
 impl Sink for Kafka {
     fn name(&self) -> String {
-        format!("kafka://{}", self.brokers)
+        self.settings.name.clone()
     }
 
     fn limits(&self) -> SinkLimits {

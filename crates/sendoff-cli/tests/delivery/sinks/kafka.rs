@@ -1,5 +1,7 @@
+mod cluster;
 mod faults;
 mod refusals;
+mod security;
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};

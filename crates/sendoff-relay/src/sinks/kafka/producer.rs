@@ -4,14 +4,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rdkafka::ClientContext;
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext};
 use sendoff_core::Answer;
 use tokio::time::{Instant, sleep};
 
+use super::settings::Settings;
+use super::tokens::Tokens;
 use super::topics::Known;
 use crate::{Header, Message};
 
@@ -30,43 +33,32 @@ pub(super) enum Mode {
 pub(super) struct Producer {
     pub id: u64,
     pub mode: Mode,
+    pub settings: Arc<Settings>,
     pub topics: Known,
     client: Option<BaseProducer<Context>>,
     discarded: AtomicBool,
 }
 
 impl Producer {
-    pub fn start(brokers: &str, mode: Mode) -> Result<Arc<Self>, Answer> {
+    pub fn start(settings: &Arc<Settings>, mode: Mode) -> Result<Arc<Self>, Answer> {
         static MADE: AtomicU64 = AtomicU64::new(0);
-        let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", brokers)
-            .set("client.id", "sendoff")
-            .set("enable.idempotence", "true")
-            .set("acks", "all")
-            .set("partitioner", "murmur2_random")
-            .set("message.timeout.ms", "0")
-            // The broker judges sizes, and the relay bounds what is in flight.
-            .set("message.max.bytes", "200000000")
-            .set("queue.buffering.max.messages", "0")
-            .set("socket.nagle.disable", "true")
-            .set("socket.keepalive.enable", "true")
-            .set("reconnect.backoff.max.ms", "1000")
-            .set("enable.metrics.push", "false");
+        let mut config = settings.client.clone();
         match mode {
             Mode::Batching { bytes, linger_ms } => config
                 .set("enable.gapless.guarantee", "true")
                 .set("batch.size", bytes.max(1).to_string())
-                .set("linger.ms", linger_ms.to_string()),
+                .set("linger.ms", settings.client.get("linger.ms").unwrap_or(&linger_ms.to_string())),
             Mode::Single => config.set("batch.num.messages", "1").set("linger.ms", "0"),
         };
-        let client = config.create_with_context(Context::default());
+        let context = Context { tokens: settings.tokens.clone(), last_error: Mutex::default() };
+        let client = config.create_with_context(context);
         let client =
             client.map_err(|error| Answer::unavailable(format!("cannot start the Kafka client: {error}")))?;
         let id = MADE.fetch_add(1, Ordering::Relaxed);
         let producer = Arc::new(Self {
             id,
             mode,
+            settings: settings.clone(),
             topics: Known::default(),
             client: Some(client),
             discarded: false.into(),
@@ -77,6 +69,7 @@ impl Producer {
                 sleep(IDLE_POLL).await;
             }
         });
+        settings.tokens.iter().for_each(|tokens| tokens.keep_fresh_for(Arc::downgrade(&producer)));
         Ok(producer)
     }
 
@@ -128,9 +121,11 @@ impl Producer {
                 .map(|headers| headers.insert(rdkafka::message::Header { key, value: Some(value) }));
         });
         let body = message.body();
+        let is_tombstone =
+            self.settings.tombstones && body.is_empty() && message.event.aggregate_id.is_some();
         let record = BaseRecord {
             key: message.event.aggregate_id.as_deref(),
-            payload: Some(&*body),
+            payload: (!is_tombstone).then_some(&*body),
             headers,
             ..BaseRecord::with_opaque_to(&message.event.topic, Box::new((tally.clone(), index)))
         };
@@ -151,12 +146,19 @@ fn code_of(error: &KafkaError) -> Code {
     error.rdkafka_error_code().unwrap_or(Code::Fail)
 }
 
-#[derive(Default)]
 pub(super) struct Context {
+    tokens: Option<Arc<Tokens>>,
     last_error: Mutex<Option<String>>,
 }
 
 impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        let token = self.tokens.as_ref().and_then(|tokens| tokens.current());
+        Ok(token.ok_or("there is no token; give the sink sasl=oauthbearer")?)
+    }
+
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka {facility}: {message}");
     }

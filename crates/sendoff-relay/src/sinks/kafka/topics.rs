@@ -5,12 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer as _;
 use sendoff_core::Answer;
 use tokio::time::Instant;
 
 use super::producer::Producer;
+use crate::sinks::broker::missing;
+use crate::sinks::trust::advise;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -56,16 +59,23 @@ async fn problem(producer: &Arc<Producer>, topic: &str) -> Result<Option<Answer>
         Some(_) => Instant::now(),
         None => Instant::now() + CREATION_WAIT,
     };
+    let (mut may_create, mut not_created) = (producer.settings.create_missing, None);
     let code = loop {
         match look_up(producer, Some(topic.into())).await? {
+            Some(Code::UnknownTopicOrPartition) if std::mem::take(&mut may_create) => {
+                not_created = create(producer, topic).await.err();
+            }
             Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable) if Instant::now() < patience => {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             code => break code,
         }
     };
-    let problem = code
-        .map(|code| judge(code, topic).unwrap_or(Answer::Unroutable(format!("the topic {topic}: {code}"))));
+    let refusal = not_created.filter(|_| code.is_some()).map(|cause| {
+        Answer::Unroutable(format!("the topic {topic} does not exist, and creating it failed: {cause}"))
+    });
+    let problem = refusal.or(code
+        .map(|code| judge(code, topic).unwrap_or(Answer::Unroutable(format!("the topic {topic}: {code}")))));
     let mut known = producer.topics.0.lock().unwrap();
     if known.len() >= MAX_KNOWN_TOPICS {
         known.clear();
@@ -74,16 +84,34 @@ async fn problem(producer: &Arc<Producer>, topic: &str) -> Result<Option<Answer>
     Ok(problem)
 }
 
+/// With the broker's default partitions and replication.
+async fn create(producer: &Producer, topic: &str) -> Result<(), KafkaError> {
+    let admin: AdminClient<_> = producer.settings.client.create()?;
+    let options =
+        AdminOptions::new().request_timeout(Some(LOOKUP_TIMEOUT * 2)).operation_timeout(Some(LOOKUP_TIMEOUT));
+    let created =
+        admin.create_topics([&NewTopic::new(topic, -1, TopicReplication::Fixed(-1))], &options).await;
+    // Closing waits for the client's threads.
+    std::thread::spawn(|| drop(admin));
+    match created?.pop() {
+        Some(Err((_, code))) if code != Code::TopicAlreadyExists => Err(KafkaError::AdminOp(code)),
+        _ => Ok(()),
+    }
+}
+
 async fn look_up(producer: &Arc<Producer>, topic: Option<String>) -> Result<Option<Code>, Answer> {
     let asker = producer.clone();
     let found = tokio::task::spawn_blocking(move || {
         let metadata = asker.client().client().fetch_metadata(topic.as_deref(), LOOKUP_TIMEOUT).ok()?;
         Some(metadata.topics().first().and_then(|topic| topic.error()).map(Code::from))
     });
-    found.await.ok().flatten().ok_or_else(|| {
+    // The client's own timeout is not relied on.
+    let found = tokio::time::timeout(LOOKUP_TIMEOUT * 2, found).await;
+    found.ok().and_then(|found| found.ok()?).ok_or_else(|| {
         let cause = producer.last_error().unwrap_or_else(|| format!("no answer within {LOOKUP_TIMEOUT:?}"));
         producer.discard();
-        Answer::unavailable(format!("cannot reach Kafka: {cause}"))
+        producer.settings.tokens.iter().for_each(|tokens| tokens.doubt());
+        Answer::unavailable(format!("cannot reach Kafka: {}", advise(cause)))
     })
 }
 
@@ -93,9 +121,9 @@ pub(super) fn judge(code: Code, topic: &str) -> Option<Answer> {
         Code::InvalidTopic => Answer::Invalid(
             "a Kafka topic's name has 1 to 249 letters, digits, dots, underscores or hyphens".into(),
         ),
-        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition => Answer::Unroutable(
-            format!("the topic {topic} does not exist; create it, and delivery resumes by itself"),
-        ),
+        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition => {
+            missing(format_args!("the topic {topic} does not exist"))
+        }
         Code::TopicAuthorizationFailed => {
             Answer::Unroutable(format!("the relay may not write to the topic {topic}; grant it WRITE"))
         }
