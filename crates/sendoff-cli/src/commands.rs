@@ -6,6 +6,7 @@ mod contracts;
 mod demo;
 mod erase;
 mod events;
+mod import;
 mod init;
 mod pipeline;
 mod prune;
@@ -49,6 +50,9 @@ pub enum Command {
     /// List, pause, move, split, reset or remove pipelines
     #[command(subcommand)]
     Pipeline(pipeline::Command),
+    /// Write the config that replaces another tool
+    #[command(subcommand)]
+    Import(import::Command),
     /// Show who changed what, when and why
     Audit(audit::Args),
     /// Check JSON Schemas of payloads
@@ -72,6 +76,7 @@ impl Command {
             Self::Erase(args) => erase::run(args, target).await,
             Self::Pipeline(command) => pipeline::run(command, target).await,
             Self::Contracts(command) => contracts::run(command, &target),
+            Self::Import(command) => import::run(command),
             Self::Audit(args) => audit::run(args, target).await,
         }
     }

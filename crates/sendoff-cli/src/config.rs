@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use sendoff::contracts::Contracts;
-use sendoff_relay::{Filter, Outbox, Pipeline, Sink, Store, open_sink_with, unknown_word};
+use sendoff_relay::{Debezium, Filter, Format, Outbox, Pipeline, Sink, Store, open_sink_with, unknown_word};
 
 use self::file::{File, PipelineTable, Text};
 pub use self::secrets::expand;
@@ -54,6 +54,7 @@ impl Config {
             let store: Store = self.parse(&table.url, |url| {
                 shared(&mut stores, self.beside_config(url, "sqlite:"), |url| Store::new(url))
             })?;
+            let store = self.optional(&table.direct_url, |url| store.with_direct_url(url))?.unwrap_or(store);
             let mut places = Vec::new();
             for schema in table.schemas.iter().flat_map(|schemas| &schemas.0) {
                 places.push(self.parse(schema, |schema| {
@@ -160,6 +161,13 @@ impl Config {
         });
         self.source(table, &mut pipeline)?;
         pipeline.format = self.optional(&table.format, str::parse)?.unwrap_or_default();
+        if let Some(options) = &table.debezium {
+            if pipeline.format != Format::Debezium {
+                return Err(self.error(options.span(), "this is for a pipeline with format = \"debezium\""));
+            }
+            pipeline.debezium = Debezium::new(options.get_ref().clone())
+                .map_err(|error| self.error(options.span(), error))?;
+        }
         pipeline.topic = self.optional(&table.topic_template, str::parse)?;
         pipeline.contracts =
             self.optional(&table.contracts, |folder| Contracts::load(self.folder().join(folder)))?;

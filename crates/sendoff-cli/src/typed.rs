@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use sendoff_relay::{Retention, Start, unknown_word};
+use sendoff_relay::{Capture, Retention, Start, unknown_word};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
@@ -33,6 +33,14 @@ pub fn retention(text: &str) -> Result<Retention, String> {
         "forever" | "off" => Ok(Retention::Forever),
         "0" => Err("0 could mean at once or never; write 0s or forever".into()),
         _ => duration(text).map(Retention::For),
+    }
+}
+
+pub fn capture(text: &str) -> Result<Capture, String> {
+    match text {
+        "poll" => Ok(Capture::Poll),
+        "log" => Ok(Capture::Log(Default::default())),
+        _ => Err(unknown_word("way of capture", text, &["poll", "log"])),
     }
 }
 

@@ -62,6 +62,7 @@ pub struct Engine<T> {
     saved_trouble: Option<String>,
     moved: bool,
     accepted: u64,
+    unsaved_bytes: usize,
     recall_at: Option<Time>,
     full_since: Option<Time>,
     stopping: bool,
@@ -91,6 +92,7 @@ impl<T: Clone> Engine<T> {
             saved_trouble: None,
             moved: false,
             accepted: 0,
+            unsaved_bytes: 0,
             recall_at: None,
             full_since: None,
             stopping: false,
@@ -120,6 +122,7 @@ impl<T: Clone> Engine<T> {
     pub fn read(&mut self, now: Time, page: Page<T>) {
         let took = now - self.finish_task();
         let gaps = self.reader.cursor.seen().open.clone();
+        self.unsaved_bytes += page.bytes;
         self.reader.advance(now, took, &page, &self.settings);
         let seen = self.reader.cursor.seen();
         self.moved |= !page.rows.is_empty() || seen.open != gaps;
@@ -128,6 +131,11 @@ impl<T: Clone> Engine<T> {
                 self.lanes.admit(item);
             }
         }
+    }
+
+    /// The log says that there is something to read, and whether it will go on saying so.
+    pub fn announced(&mut self, now: Time, is_listening: bool) {
+        self.reader.announced(now, is_listening);
     }
 
     pub fn probed(&mut self, now: Time, holders: Vec<Holder>) {
@@ -224,7 +232,8 @@ impl<T: Clone> Engine<T> {
 
     fn checkpoint_at(&self) -> Time {
         let winding_up = self.stopping || (self.reader.wake_at().is_none() && self.lanes.is_empty());
-        let save_at = if self.has_many_changes() || (winding_up && self.has_news()) {
+        let is_laden = self.settings.unsaved_bytes.is_some_and(|limit| self.unsaved_bytes >= limit);
+        let save_at = if self.has_many_changes() || is_laden || (winding_up && self.has_news()) {
             Time::ZERO
         } else if self.has_news() || self.trouble() != self.saved_trouble {
             self.saved_at + SAVE_INTERVAL
@@ -238,6 +247,7 @@ impl<T: Clone> Engine<T> {
 
     fn checkpoint(&mut self, now: Time) -> Checkpoint {
         let changes = std::mem::take(&mut self.lanes.changes);
+        self.unsaved_bytes = 0;
         // A newly held event may have nothing before it: an operator may have cleared its lane.
         if !changes.held.is_empty() {
             self.recall_by(now);

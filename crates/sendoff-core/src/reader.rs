@@ -7,6 +7,9 @@ use crate::{Anchor, Item, Position, Ranges, Seq, Settings, Time};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
+/// While the log announces commits, the table is read this often all the same.
+const SLOW_TIMER: Duration = Duration::from_secs(1);
+
 /// Nothing is known about the size of rows before the first read.
 const FIRST_READ_ROWS: usize = 64;
 
@@ -39,6 +42,8 @@ pub(crate) struct Reader {
     probe_at: Time,
     last_row_at: Time,
     just_probed: bool,
+    /// The last announcement, while the log is listened to.
+    announced_at: Option<Time>,
 }
 
 impl Reader {
@@ -51,12 +56,18 @@ impl Reader {
             probe_at: Time::ZERO,
             last_row_at: Time::ZERO,
             just_probed: false,
+            announced_at: None,
         }
     }
 
     /// When to look at the table next; never, once the end is reached.
     pub fn wake_at(&self) -> Option<Time> {
         self.read_at
+    }
+
+    pub fn announced(&mut self, now: Time, is_listening: bool) {
+        self.announced_at = is_listening.then_some(now);
+        self.read_at = self.read_at.map(|at| at.min(now));
     }
 
     pub fn wants_probe(&self, now: Time) -> bool {
@@ -90,6 +101,10 @@ impl Reader {
         let gaps_were_checked = std::mem::take(&mut self.just_probed) || !self.cursor.needs_proof();
         self.read_at = if page.cut {
             Some(now)
+        } else if let Some(announced_at) = self.announced_at.filter(|_| self.endless) {
+            // The log tells of a commit a moment before queries see it, so read again, ever more slowly.
+            let pause = (2 * (now - announced_at)).min(SLOW_TIMER.max(settings.poll_interval));
+            Some(if announced_at + took > now { now } else { now + pause })
         } else if self.endless || held_back {
             let quiet_for = now - self.last_row_at;
             let pause = (quiet_for / 4).clamp(settings.poll_interval / 100, settings.poll_interval);

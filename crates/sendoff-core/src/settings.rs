@@ -9,6 +9,8 @@ pub struct Settings {
     pub batch_size: usize,
     /// Bytes in one read, or in one call to the sink. One event may be larger.
     pub batch_bytes: usize,
+    /// Progress is saved early once this much has been read, for a source that keeps it until then.
+    pub unsaved_bytes: Option<usize>,
     /// The pause between reads of a table that has been quiet for a while.
     pub poll_interval: Duration,
     pub events_per_second: Option<f64>,
@@ -23,6 +25,7 @@ impl Default for Settings {
         Self {
             batch_size: 2000,
             batch_bytes: 2 << 20,
+            unsaved_bytes: None,
             poll_interval: Duration::from_millis(55),
             events_per_second: None,
             lease: Duration::from_secs(10),

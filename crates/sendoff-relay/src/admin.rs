@@ -23,6 +23,7 @@ pub use self::quarantine::{HeldEvent, HeldReport, Version};
 pub use self::replay::{Replay, ReplayRequest};
 pub use self::selection::Selection;
 pub use self::status::{Cleanup, PipelineStatus, ReplayStatus, ShardStatus, Status};
+pub use crate::store::log::LogStatus;
 pub use crate::tables::audit::{Actor, AuditEntry};
 pub use crate::tables::edits::Edit;
 use crate::tables::{audit, meta, schema};

@@ -7,6 +7,7 @@
 //! [`Handlers`].
 
 pub mod admin;
+mod debezium;
 mod error;
 mod event;
 mod foreign;
@@ -25,9 +26,10 @@ mod tls;
 pub use sendoff_core::{Answer, Backoff, Settings, SinkLimits};
 
 pub use self::admin::Admin;
+pub use self::debezium::Debezium;
 pub use self::error::{Error, ErrorKind, Result, unknown_word};
 pub use self::event::{Event, MAX_HEADERS_BYTES, MAX_PAYLOAD_BYTES, Payload};
-pub use self::foreign::{Done, Table};
+pub use self::foreign::{Capture, Done, LogOptions, Table};
 pub use self::handlers::{HandlerError, Handlers};
 pub use self::message::{Envelope, Format, Header, Message, Origin};
 pub use self::relay::{DEFAULT_PIPELINE, Outbox, Pipeline, Relay, Retention, Running, Start};

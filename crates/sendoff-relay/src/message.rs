@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use self::cloudevent::CloudEvent;
+use crate::debezium::{Body, Record};
 use crate::{Error, Event, Payload, unknown_word};
 
 /// How an event travels.
@@ -28,6 +29,8 @@ pub enum Format {
     Envelope,
     /// The body is a CloudEvent in structured mode.
     CloudEvents,
+    /// What Debezium's outbox event router would send.
+    Debezium,
 }
 
 impl FromStr for Format {
@@ -38,7 +41,12 @@ impl FromStr for Format {
             "raw" => Ok(Self::Raw),
             "envelope" => Ok(Self::Envelope),
             "cloudevents" => Ok(Self::CloudEvents),
-            _ => Err(Error::invalid(unknown_word("format", name, &["raw", "envelope", "cloudevents"]))),
+            "debezium" => Ok(Self::Debezium),
+            _ => Err(Error::invalid(unknown_word(
+                "format",
+                name,
+                &["raw", "envelope", "cloudevents", "debezium"],
+            ))),
         }
     }
 }
@@ -64,6 +72,8 @@ pub struct Message {
     pub event: Event,
     /// Who sends it, and how.
     pub origin: Arc<Origin>,
+    /// In the Debezium format, which can fail and so is made beforehand.
+    pub(crate) record: Option<Box<Record>>,
 }
 
 /// A header's name, before a protocol spells it.
@@ -102,7 +112,11 @@ impl Message {
     /// In the pipeline's format.
     pub fn body(&self) -> Cow<'_, [u8]> {
         match self.origin.format {
-            Format::Raw => self.event.payload.as_bytes().into(),
+            Format::Raw | Format::Debezium => match self.record.as_ref().map(|record| &record.value) {
+                None | Some(Body::Payload) => self.event.payload.as_bytes().into(),
+                Some(Body::Converted(bytes)) => bytes.into(),
+                Some(Body::Tombstone) => Cow::default(),
+            },
             Format::Envelope => serde_json::to_vec(&Envelope::new(&self.event, &self.origin.source))
                 .expect("it is JSON")
                 .into(),
@@ -122,6 +136,10 @@ impl Message {
 
     /// Hands each header to `add`.
     pub fn headers(&self, mut add: impl FnMut(Header, &str)) {
+        if let Some(record) = &self.record {
+            let headers = record.headers.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+            return headers.for_each(|(name, value)| add(Header::Own(name), value));
+        }
         let event = &self.event;
         if self.origin.format == Format::Raw {
             let mut time = String::with_capacity(32);
@@ -275,7 +293,7 @@ mod tests {
             let origin =
                 Origin { source: source.into(), pipeline: pipeline.into(), replay, ..Origin::default() };
             let event = event(&[("event_id", event_id.into())]);
-            Message { event, origin: origin.into() }.deduplication_id(destination)
+            Message { event, origin: origin.into(), record: None }.deduplication_id(destination)
         };
         let first = id("s", "p", 0, "e", "d");
         assert_eq!(first, id("s", "p", 0, "e", "d"));
@@ -295,7 +313,7 @@ mod tests {
         let headers = r#"{"CE-ID":"other","ce_type":"other","Content-Type":"other","ce_tenant":"acme"}"#;
         let event = event(&[("headers", headers.into()), ("payload", "{}".into())]);
         let mut own = Vec::new();
-        Message { event, origin: Arc::default() }.headers(|name, value| {
+        Message { event, origin: Arc::default(), record: None }.headers(|name, value| {
             if let Header::Own(name) = name {
                 own.push(format!("{name}={value}"));
             }

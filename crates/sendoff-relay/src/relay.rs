@@ -14,6 +14,7 @@ mod register;
 mod runner;
 mod setup;
 mod source;
+mod waker;
 
 use std::sync::Arc;
 use std::time::Duration;

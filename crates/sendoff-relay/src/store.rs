@@ -3,6 +3,7 @@
 //! A store supplies connections and a [`Dialect`]. All logic is written once, in `tables`, as SQL with
 //! `$1` for parameters, `@` for the schema prefix and the dialect's `{macros}`.
 
+pub(crate) mod log;
 mod pool;
 mod session;
 mod tables;
@@ -28,6 +29,10 @@ pub(crate) trait Database: Send + Sync {
     fn name(&self) -> String;
 
     async fn connect(&self) -> Result<Box<dyn Connection>>;
+
+    fn log(&self) -> Option<&dyn log::Log> {
+        None
+    }
 
     /// What `init` must do before it can connect.
     async fn create(&self) -> Result<()> {
@@ -86,12 +91,14 @@ pub(crate) trait Dialect: Send + Sync {
 pub struct Store {
     pool: Arc<Pool>,
     schema: Option<Arc<str>>,
+    /// The same database, past any pooler.
+    direct: Option<Arc<dyn Database>>,
 }
 
 impl Store {
     /// Checks the URL. No connection is made until one is needed.
     pub fn new(url: &str) -> Result<Self> {
-        Ok(Self { pool: Arc::new(Pool::new(stores::open(url.trim())?)), schema: None })
+        Ok(Self { pool: Arc::new(Pool::new(stores::open(url.trim())?)), schema: None, direct: None })
     }
 
     /// The outbox in another schema of the same database.
@@ -100,7 +107,19 @@ impl Store {
             return Err(Error::invalid(format!("{} has no schemas; leave the schema out", self.name())));
         }
         check_identifier("schema", schema)?;
-        Ok(Self { pool: self.pool.clone(), schema: Some(schema.into()) })
+        Ok(Self { schema: Some(schema.into()), ..self.clone() })
+    }
+
+    /// Where to read the log, if the usual URL leads to a pooler.
+    pub fn with_direct_url(&self, url: &str) -> Result<Self> {
+        Ok(Self { direct: Some(stores::open(url.trim())?.into()), ..self.clone() })
+    }
+
+    pub(crate) fn log(&self) -> Result<&dyn log::Log> {
+        let log = self.direct.as_deref().unwrap_or(&*self.pool.database).log();
+        log.ok_or_else(|| {
+            Error::invalid(format!("{} has no log that a relay can read; use --capture poll", self.name()))
+        })
     }
 
     /// Says which outbox this is, without credentials.

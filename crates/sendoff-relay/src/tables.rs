@@ -3,6 +3,7 @@
 //! Locks are taken in this order: the `meta` row, a pipeline's `tracks`, anything else.
 
 pub mod audit;
+pub mod bookmarks;
 pub mod copies;
 pub mod edits;
 pub mod events;

@@ -4,6 +4,7 @@
 //! process however it ends. Whatever goes wrong here panics with its reason: that fails the test.
 
 pub mod certificates;
+pub mod debezium;
 pub mod install;
 pub mod kafka;
 pub mod ledger;

@@ -29,9 +29,6 @@ pub struct Args {
     /// raw, envelope or cloudevents [default: raw]
     #[arg(long)]
     format: Option<Format>,
-    /// How new events are noticed
-    #[arg(long, value_parser = ["poll"], default_value = "poll")]
-    capture: String,
     /// Where a new pipeline begins: earliest or now [default: earliest]
     #[arg(long, value_parser = typed::start)]
     start: Option<Start>,
@@ -86,6 +83,9 @@ pub async fn run(args: Args, target: Target) -> Result<()> {
         bail!("no pipeline of the config is for this database");
     }
     for outbox in &mut outboxes {
+        if let Some(url) = &args.source.direct_url {
+            outbox.store = outbox.store.with_direct_url(url)?;
+        }
         outbox.retention = args.retention.or(outbox.retention);
         outbox.archive = args.archive.clone().or(outbox.archive.take());
         for pipeline in &mut outbox.pipelines {

@@ -1,10 +1,12 @@
 //! The options of `run` that say where events come from.
 
 use anyhow::{Result, bail};
-use sendoff_relay::{Done, Pipeline, Table};
+use sendoff_relay::{Capture, Done, Pipeline, Table};
+
+use crate::typed;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "A table that you already have")]
+#[command(next_help_heading = "Where events come from")]
 pub struct Source {
     /// Read this table in place of sendoff_events; its columns are found by their usual names
     #[arg(long, value_name = "NAME")]
@@ -21,6 +23,15 @@ pub struct Source {
     /// Say which column is a field, such as payload=body
     #[arg(long, value_name = "FIELD=COLUMN", value_parser = pair)]
     column: Vec<(String, String)>,
+    /// poll, or log: react to the WAL, and take a table's inserts from it if none is marked or deleted [default: poll]
+    #[arg(long, value_parser = typed::capture)]
+    capture: Option<Capture>,
+    /// With --capture log, send what pg_logical_emit_message writes under this prefix
+    #[arg(long, value_name = "PREFIX")]
+    messages: Option<String>,
+    /// With --capture log, the database's own URL if --database leads to a pooler
+    #[arg(long, value_name = "URL", env = "SENDOFF_DIRECT_URL", hide_env_values = true)]
+    pub direct_url: Option<String>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -30,6 +41,15 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 impl Source {
     pub fn overrule(&self, pipeline: &mut Pipeline) -> Result<()> {
+        match (&self.capture, &pipeline.capture) {
+            (None, _) | (Some(Capture::Log(_)), Capture::Log(_)) => {}
+            (Some(capture), _) => pipeline.capture = capture.clone(),
+        }
+        match (&self.messages, &mut pipeline.capture) {
+            (None, _) => {}
+            (Some(prefix), Capture::Log(options)) => options.messages = Some(prefix.clone()),
+            (Some(_), Capture::Poll) => bail!("messages are only in the log; add --capture log"),
+        }
         if let Some(name) = &self.table {
             pipeline.table.get_or_insert_with(Table::default).name = name.clone();
         }

@@ -101,5 +101,12 @@ fn remarks(pipeline: &PipelineStatus) -> impl Iterator<Item = String> {
         Some(total) => format!("replay {} has sent {} of {total}", replay.id, replay.delivered),
         None => format!("replay {0} is restoring from the archive; if that was interrupted, run `sendoff replay --cancel {0}`", replay.id),
     });
-    pipeline.trouble.clone().into_iter().chain(held).chain(replays)
+    let log = pipeline.log.iter().filter_map(|log| {
+        Some(format!(
+            "the slot {} retains {:.1} MiB of WAL",
+            log.slot,
+            log.retained_wal_bytes? as f64 / f64::from(1 << 20)
+        ))
+    });
+    pipeline.trouble.clone().into_iter().chain(log).chain(held).chain(replays)
 }

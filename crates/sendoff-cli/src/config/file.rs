@@ -23,6 +23,7 @@ pub struct File {
 #[serde(deny_unknown_fields, expecting = "a table such as [databases.NAME]")]
 pub struct DatabaseTable {
     pub url: Text,
+    pub direct_url: Option<Text>,
     pub schema: Option<Text>,
     pub schemas: Option<List>,
     pub source: Option<Text>,
@@ -40,10 +41,16 @@ pub struct PipelineTable {
     pub table: Option<Text>,
     pub mark: Option<Text>,
     pub delete: Option<Spanned<bool>>,
+    pub insert_only: Option<Spanned<bool>>,
     pub pending: Option<List>,
+    pub capture: Option<Text>,
+    pub messages: Option<Text>,
+    pub publication: Option<Text>,
+    pub take_over: Option<Text>,
     #[serde(default)]
     pub columns: BTreeMap<String, Text>,
     pub format: Option<Text>,
+    pub debezium: Option<Spanned<BTreeMap<String, String>>>,
     pub topics: Option<List>,
     pub types: Option<List>,
     #[serde(default)]

@@ -42,7 +42,7 @@ async fn a_restart_does_not_hold_an_event_twice(store: Store) {
     let (app, webhook) = (app(store).await, rejecting(&["a1"]));
     app.write(&[series("a", 3), series("b", 1)].concat()).await;
     for _ in 0..2 {
-        assert_mentions(&app.once(&webhook.url(), &OPTIONS).await.failure(), &["3 events are still owed"]);
+        assert_mentions(&app.once(&webhook.url(), &OPTIONS).await.failure(), &["3 events still owed"]);
     }
     assert_eq!(app.number("SELECT count(*) FROM sendoff_held").await, 3);
     assert_eq!((app.number(PENDING).await, ids(&webhook)), (3, vec!["b1".into()]));

@@ -4,7 +4,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod debezium;
 mod existing;
+mod import;
+mod log;
+mod log_faults;
 mod operating;
 mod shapes;
 

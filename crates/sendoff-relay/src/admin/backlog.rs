@@ -109,7 +109,9 @@ impl Admin {
             last,
         )
         .await?;
-        let is_unread = shards.iter().any(|track| track.position.high < last.seq) && backlog.is_estimate;
+        let is_unread = (stored.foreign.is_some()
+            || shards.iter().any(|track| track.position.high < last.seq))
+            && backlog.is_estimate;
         if backlog.pending() == 0 && replays.is_empty() && !is_unread {
             return Ok(None);
         }

@@ -1,6 +1,7 @@
 //! Operators' commands, as far as they differ for events that are not in sendoff's own table.
 
 pub(super) mod erase;
+pub(super) mod log;
 pub(super) mod prune;
 pub(super) mod replay;
 
@@ -31,22 +32,25 @@ const MAX_SEARCHED: usize = 500_000;
 pub(crate) struct Horizon {
     /// In sendoff's own table.
     pub seq: Seq,
-    /// For each pipeline of another table, a value of the column that orders the rows.
-    orders: HashMap<String, Option<String>>,
+    /// For each other pipeline, a value of the column that orders its rows, or a place in the log.
+    ends: HashMap<String, String>,
 }
 
 impl Horizon {
     /// With whatever comes to other sources meanwhile.
     pub(super) fn at(seq: Seq) -> Self {
-        Self { seq, orders: HashMap::new() }
+        Self { seq, ends: HashMap::new() }
     }
 
     pub async fn now(session: &mut Session) -> Result<Self> {
         let mut horizon = Self::at(events::last(session).await?);
         for pipeline in pipelines::all(session).await? {
-            if let Some(Foreign::Table { mapping, .. }) = &pipeline.foreign {
-                horizon.orders.insert(pipeline.name, rows::last_in_order(session, mapping).await?);
-            }
+            let end = match &pipeline.foreign {
+                None => None,
+                Some(Foreign::Table { mapping, .. }) => rows::last_in_order(session, mapping).await?,
+                Some(Foreign::Log(_)) => Some(session.store.clone().log()?.end(session).await?),
+            };
+            horizon.ends.extend(end.map(|end| (pipeline.name, end)));
         }
         Ok(horizon)
     }
@@ -56,7 +60,10 @@ impl Horizon {
         let Stored { name, foreign, .. } = pipelines::get(session, Some(&track.id.pipeline)).await?;
         Ok(match foreign {
             None => track.position.floor() >= self.seq,
-            Some(foreign) => backlog(session, &name, &foreign, self).await?.unread == 0,
+            Some(foreign) => {
+                let backlog = backlog(session, &name, &foreign, self).await?;
+                backlog.unread == 0 && !backlog.is_estimate
+            }
         })
     }
 }
@@ -69,11 +76,10 @@ pub(super) async fn backlog(
     horizon: &Horizon,
 ) -> Result<Backlog> {
     match foreign {
+        Foreign::Log(subscription) => log::backlog(session, name, subscription, horizon.ends.get(name)).await,
         Foreign::Table { mapping, .. } => {
             let mut which = Which::unread(session, mapping, name);
-            if let Some((order, last)) =
-                mapping.order.as_ref().zip(horizon.orders.get(name).and_then(Option::as_ref))
-            {
+            if let Some((order, last)) = mapping.order.as_ref().zip(horizon.ends.get(name)) {
                 which = which.and_compare(session, order, "<=", last);
             }
             let (unread, oldest) = rows::count(session, mapping, which, MAX_COUNT).await?;

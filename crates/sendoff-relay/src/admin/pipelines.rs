@@ -1,6 +1,6 @@
 //! Changing a pipeline. A running relay follows within a second.
 
-use super::Admin;
+use super::{Admin, foreign};
 use crate::store::Session;
 use crate::tables::pipelines::{self, Stored};
 use crate::tables::{meta, tracks};
@@ -44,7 +44,7 @@ impl Admin {
         if start == Start::Now {
             self.require_reason()?;
         }
-        pipelines::restart(&mut session, &mut stored, start).await?;
+        foreign::log::reset(&mut session, &mut stored, start).await?;
         self.finish(session, "reset", pipeline, if start == Start::Now { "to now" } else { "to earliest" })
             .await
     }
@@ -53,6 +53,7 @@ impl Admin {
     pub async fn remove(&self, pipeline: &str) -> Result<()> {
         let (mut session, stored) = self.lock(pipeline).await?;
         pipelines::remove(&mut session, pipeline).await?;
+        foreign::log::remove(&mut session, &stored).await?;
         self.finish(session, "remove", pipeline, &format!("it delivered to {}", stored.sink)).await
     }
 

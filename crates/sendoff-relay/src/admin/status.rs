@@ -48,6 +48,9 @@ pub struct PipelineStatus {
     pub delivered: i64,
     /// What holds back the pipeline as a whole.
     pub trouble: Option<String>,
+    /// For a pipeline whose events come from the log.
+    #[serde(flatten)]
+    pub log: Option<super::LogStatus>,
     pub shards: Vec<ShardStatus>,
     pub replays: Vec<ReplayStatus>,
 }
@@ -150,7 +153,9 @@ async fn pipeline_status(
     for shard in shards.iter().filter(|shard| shard.owner.is_none()) {
         trouble = shard.verify(session).await.err().map(|error| error.to_string()).or(trouble);
     }
+    let (log, lost) = super::foreign::log::status(session, pipeline).await?;
     Ok(PipelineStatus {
+        log,
         name: pipeline.name.clone(),
         input: Foreign::describe(pipeline.foreign.as_ref()),
         sink: pipeline.sink.clone(),
@@ -164,7 +169,7 @@ async fn pipeline_status(
         retrying: backlog.retrying,
         waiting: backlog.held.saturating_sub(backlog.quarantined + backlog.retrying),
         delivered: shards.iter().map(|track| track.delivered).sum(),
-        trouble,
+        trouble: lost.or(trouble),
         shards: shards
             .iter()
             .map(|track| ShardStatus { shard: track.id.shard, owner: track.owner.clone() })

@@ -49,17 +49,23 @@ struct Described {
     allowed: String,
 }
 
+/// See [`TableDialect::describe`](crate::store::TableDialect::describe).
+type CatalogRow = (Option<String>, String, bool, bool, String, String, bool, bool, bool, bool, bool, String);
+
 struct Finder<'a> {
     table: &'a Table,
     columns: Vec<Described>,
 }
 
-pub async fn discover(session: &mut Session, table: &Table) -> Result<Discovery> {
+pub async fn discover(session: &mut Session, table: &Table, has_log: bool) -> Result<Discovery> {
     let (schema, name, has_places, columns) = describe(session, &table.name).await?;
     let finder = Finder { table, columns };
     let found = async {
         let mut mapping = finder.mapping(schema, name, has_places)?;
         mapping.ending = ending::choose(session, &finder, &mapping).await?;
+        if mapping.ending.is_none() && !has_log {
+            return Err(ending::undecided(&finder));
+        }
         super::rows::check_rights(session, &mapping).await?;
         Ok(Discovery { notes: advice::notes(session.store.tables(), &finder, &mapping), mapping })
     };
@@ -74,8 +80,7 @@ async fn describe(
     let dialect = session.store.tables();
     let values =
         params![schema.as_deref().unwrap_or_default(), &table, session.store.schema().unwrap_or_default()];
-    let rows: Vec<(Option<String>, String, bool, bool, _, String, _, _, _, _, _)> =
-        session.all(dialect.describe(), values).await?;
+    let rows: Vec<CatalogRow> = session.all(dialect.describe(), values).await?;
     let Some((schema, table, has_places, hides_rows, ..)) = rows.first().cloned() else {
         let problem =
             format!("there is no table {name}; check the name, and give it as SCHEMA.NAME if need be");
@@ -89,20 +94,11 @@ async fn describe(
             "row-level security can hide rows of {name} from this role; give the role BYPASSRLS"
         )));
     }
-    let described = |(.., name, sql_type, nullable, is_primary_key, is_counter, is_indexed, allowed): (
-        _,
-        _,
-        _,
-        _,
-        _,
-        String,
-        _,
-        _,
-        _,
-        _,
-        _,
-    )| {
-        let column = Column { name, kind: dialect.kind(&sql_type), sql_type, nullable };
+    let described = |row: CatalogRow| {
+        let (.., name, sql_type, nullable, has_default, is_primary_key, is_counter, is_indexed, allowed) =
+            row;
+        let kind = if allowed.starts_with('\'') { Kind::Enum } else { dialect.kind(&sql_type) };
+        let column = Column { name, kind, sql_type, nullable, has_default };
         Described { column, is_primary_key, is_counter, is_indexed, allowed }
     };
     Ok((schema, table, has_places, rows.into_iter().map(described).collect()))
@@ -140,6 +136,10 @@ impl Finder<'_> {
             FIELDS.iter().copied().chain(headers.iter().map(|name| (name.as_str(), &[][..])))
         {
             fields.extend(self.find(field, usual, |_| true)?.map(|column| (field.to_owned(), column)));
+        }
+        for name in &self.table.optional_headers {
+            fields
+                .extend(self.named(name).ok().map(|found| (format!("header.{name}"), found.column.clone())));
         }
         let field = |name: &str| fields.iter().find(|field| field.0 == name).map(|field| field.1.clone());
         if field("payload").is_none() {

@@ -26,6 +26,7 @@ pub enum Kind {
     /// Without a zone; taken as UTC.
     Time,
     ZonedTime,
+    Enum,
     Other,
 }
 
@@ -45,6 +46,7 @@ pub struct Column {
     pub sql_type: String,
     pub kind: Kind,
     pub nullable: bool,
+    pub has_default: bool,
 }
 
 impl Column {
@@ -97,7 +99,7 @@ pub struct Mapping {
 
 /// The fields of one row, on their way to an event.
 #[derive(Default)]
-struct Parts {
+pub(super) struct Parts {
     event_id: Value,
     event_type: Value,
     aggregate_type: Value,
@@ -139,7 +141,7 @@ impl Mapping {
 }
 
 impl Parts {
-    fn take(&mut self, field: &str, kind: Kind, value: Value) {
+    pub fn take(&mut self, field: &str, kind: Kind, value: Value) {
         match (field, value) {
             (_, Value::Null) => {}
             ("payload", Value::Int(number)) => self.payload = number.to_string().into(),
@@ -158,7 +160,7 @@ impl Parts {
             ("header_values", value) => self.header_values = array(&text(kind, value)),
             ("headers", value) => {
                 let text = text(kind, value);
-                match headers(&text) {
+                match parse_headers(&text) {
                     Some(headers) => self.headers.extend(headers),
                     None => self.unreadable_headers = text.into(),
                 }
@@ -170,7 +172,7 @@ impl Parts {
         }
     }
 
-    fn into_row(mut self, seq: Seq, key: &str, table: &str, now: Timestamp) -> Row {
+    pub fn into_row(mut self, seq: Seq, key: &str, table: &str, now: Timestamp) -> Row {
         let or = |value: Value, other: &[u8]| match value.as_bytes() {
             [] => String::from_utf8_lossy(other).into_owned().into(),
             _ => value,
@@ -234,7 +236,7 @@ fn time(kind: Kind, value: Value) -> Option<Timestamp> {
 }
 
 /// A JSON object, whose values need not be strings, or lines of `name=value`.
-fn headers(text: &str) -> Option<Vec<(String, String)>> {
+pub fn parse_headers(text: &str) -> Option<Vec<(String, String)>> {
     use serde_json::{Map, Value as Json};
     if let Ok(object) = serde_json::from_str::<Option<Map<String, Json>>>(text) {
         let header = |(name, value)| match value {
@@ -281,9 +283,9 @@ mod tests {
     #[test]
     fn headers_are_read_in_each_form_that_libraries_write() {
         let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
-        assert_eq!(headers(r#"{"a":"x","b":2,"c":null}"#).unwrap(), [pair("a", "x"), pair("b", "2")]);
-        assert_eq!(headers("#Mon\ntracestate=a\\=b\n").unwrap(), [pair("tracestate", "a=b")]);
-        assert_eq!((headers("{\"a=\":"), headers("words")), (None, None));
+        assert_eq!(parse_headers(r#"{"a":"x","b":2,"c":null}"#).unwrap(), [pair("a", "x"), pair("b", "2")]);
+        assert_eq!(parse_headers("#Mon\ntracestate=a\\=b\n").unwrap(), [pair("tracestate", "a=b")]);
+        assert_eq!((parse_headers("{\"a=\":"), parse_headers("words")), (None, None));
         assert_eq!(
             array(r#"{a,"b,\"}",NULL,"NULL",""}"#),
             [Some("a"), Some("b,\"}"), None, Some("NULL"), Some("")].map(|item| item.map(String::from))

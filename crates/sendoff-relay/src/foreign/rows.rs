@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sendoff_core::Seq;
 
 use super::{Column, Ending, Kind, Mapping};
-use crate::store::{Row, Session, Value, literal, params, quote_verbatim, restore_verbatim};
+use crate::store::{Row, Session, TableDialect, Value, literal, params, quote_verbatim, restore_verbatim};
 use crate::{Error, ErrorKind, Result};
 
 /// Where a row was last seen. The key says which row it is, and the place is the quick way there.
@@ -124,11 +124,11 @@ fn address_columns(session: &Session, mapping: &Mapping) -> String {
 }
 
 /// What the rows are sorted by, oldest first.
-pub fn order(session: &Session, mapping: &Mapping) -> Vec<String> {
+pub fn order(dialect: &dyn TableDialect, mapping: &Mapping) -> Vec<String> {
     let is_unique = mapping.order.as_ref() == Some(&mapping.key);
     let ties = match mapping.has_places {
         _ if is_unique => Vec::new(),
-        true => session.store.tables().insertion_order(mapping.order.as_ref()),
+        true => dialect.insertion_order(mapping.order.as_ref()),
         false => vec![mapping.key.sql()],
     };
     mapping.order.iter().map(Column::sql).chain(ties).collect()
@@ -143,7 +143,7 @@ pub async fn list(
     limit: usize,
 ) -> Result<Vec<Address>> {
     let direction = if newest_first { " DESC" } else { "" };
-    let order = order(session, mapping).join(&format!("{direction}, "));
+    let order = order(session.store.tables(), mapping).join(&format!("{direction}, "));
     addresses(session, mapping, which, &format!("ORDER BY {order}{direction} LIMIT {limit}")).await
 }
 

@@ -1,11 +1,12 @@
-//! Taking on a table that sendoff did not make, with as little asked of the user as can be.
+//! Taking on a table that sendoff did not make, or the log, with as little asked of the user as can be.
 
 use super::Context;
-use crate::foreign::{self, Discovery, Foreign};
+use crate::foreign::{self, Foreign};
 use crate::store::Session;
+use crate::store::log::{Beginning, Subscription};
 use crate::tables::pipelines::{self, Stored};
 use crate::tables::schema;
-use crate::{Error, ErrorKind, Filter, Pipeline, Result, Roles};
+use crate::{Capture, Error, ErrorKind, Filter, Format, LogOptions, Pipeline, Result, Roles, Start};
 
 /// The source of each of the outbox's pipelines. Makes sendoff's tables if one of them needs it to.
 pub(super) async fn survey(context: &Context) -> Result<Vec<Option<Foreign>>> {
@@ -22,13 +23,81 @@ pub(super) async fn survey(context: &Context) -> Result<Vec<Option<Foreign>>> {
 }
 
 pub(super) async fn source(context: &Context, pipeline: &Pipeline) -> Result<Option<Foreign>> {
-    let Some(table) = &pipeline.table else { return Ok(None) };
-    let Discovery { mapping, notes } =
-        foreign::discover(&mut context.outbox.store.session().await?, table).await?;
-    check_options(pipeline)?;
-    let label = context.label(format_args!("pipeline {}", pipeline.name));
-    notes.iter().for_each(|note| tracing::info!("{label}: {note}"));
-    Ok(Some(Foreign::Table { mapping, has_retention: context.outbox.retention.is_some() }))
+    let store = &context.outbox.store;
+    let session = &mut store.session().await?;
+    let log = if let Capture::Log(options) = &pipeline.capture { Some(options) } else { None };
+    if log.is_some() {
+        store.log()?.check(session).await?;
+    }
+    let mut mapping = None;
+    if let Some(mut table) = pipeline.table.clone() {
+        if pipeline.format == Format::Debezium {
+            pipeline.debezium.adapt(&mut table);
+        }
+        let found = foreign::discover(session, &table, log.is_some()).await?;
+        let label = context.label(format_args!("pipeline {}", pipeline.name));
+        found.notes.iter().for_each(|note| tracing::info!("{label}: {note}"));
+        mapping = Some(found.mapping);
+    }
+    pipeline.router(mapping.as_ref())?;
+    let is_durable = |options: &&LogOptions| {
+        mapping.as_ref().map_or(options.messages.is_some(), |mapping| mapping.ending.is_none())
+    };
+    let Some(options) = log.filter(is_durable) else {
+        let refusal = match () {
+            () if log.is_some_and(|log| log.messages.is_some() || log.take_over.is_some()) => {
+                "reads a table, and can take neither messages nor another reader's slot"
+            }
+            () if mapping.is_some() && pipeline.filter.iter().any(|filter| *filter != Filter::default()) => {
+                "marks or deletes every row, so it can have no filter"
+            }
+            () => {
+                let has_retention = context.outbox.retention.is_some();
+                return Ok(mapping.map(|mapping| Foreign::Table { mapping, has_retention }));
+            }
+        };
+        return Err(Error::invalid(format!("pipeline {} {refusal}", pipeline.name)));
+    };
+    let base = Subscription::announcing(store, &pipeline.name, mapping.as_ref(), options);
+    Ok(Some(Foreign::Log(Subscription {
+        // Slots belong to the server, where other databases have pipelines of the same name.
+        slot: format!("{}_{:08x}", base.name, fastrand::u32(..)),
+        table: base.table.filter(|_| mapping.is_some()),
+        mapping,
+        prefix: options.messages.clone(),
+        beginning: Beginning {
+            take_over: options.take_over.clone(),
+            backfills: pipeline.start == Start::Earliest,
+            afresh: false,
+        },
+        ..base
+    })))
+}
+
+/// What the log must announce for a pipeline that reads a table.
+pub(super) fn announcements(context: &Context, pipeline: &Pipeline, stored: &Stored) -> Option<Subscription> {
+    match (&pipeline.capture, &stored.foreign) {
+        (Capture::Poll, _) | (_, Some(Foreign::Log(_))) => None,
+        (Capture::Log(options), foreign) => {
+            let mapping = foreign.as_ref().and_then(Foreign::mapping);
+            Some(Subscription::announcing(&context.outbox.store, &pipeline.name, mapping, options))
+        }
+    }
+}
+
+/// Once the pipelines are stored, so that removing one removes what is made here.
+pub(super) async fn prepare_log(context: &Context, session: &mut Session) -> Result<()> {
+    for stored in pipelines::all(session).await? {
+        let subscription = match (context.pipeline(&stored.name), &stored.foreign) {
+            (None, _) => None,
+            (_, Some(Foreign::Log(subscription))) => Some(subscription.clone()),
+            (Some(pipeline), _) => announcements(context, pipeline, &stored),
+        };
+        if let Some(subscription) = subscription {
+            context.outbox.store.log()?.prepare(session, &subscription).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn create_tables(context: &Context) -> Result<()> {
@@ -49,16 +118,6 @@ async fn create_tables(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn check_options(pipeline: &Pipeline) -> Result<()> {
-    if pipeline.filter.as_ref().is_none_or(|filter| *filter == Filter::default()) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "pipeline {} marks or deletes every row, so it can have no filter",
-        pipeline.name
-    )))
-}
-
 /// Takes up a new mapping, and says whether there was one. Another source is refused.
 pub(super) fn update(stored: &mut Stored, mut given: Option<Foreign>) -> Result<bool> {
     let [old, new] = [&stored.foreign, &given].map(|foreign| Foreign::describe(foreign.as_ref()));
@@ -69,10 +128,14 @@ pub(super) fn update(stored: &mut Stored, mut given: Option<Foreign>) -> Result<
             stored.name
         )));
     }
-    if let (Some(Foreign::Table { has_retention: had, .. }), Some(Foreign::Table { has_retention, .. })) =
-        (&stored.foreign, &mut given)
-    {
-        *has_retention |= had;
+    match (&stored.foreign, &mut given) {
+        (Some(Foreign::Table { has_retention: had, .. }), Some(Foreign::Table { has_retention, .. })) => {
+            *has_retention |= had
+        }
+        (Some(Foreign::Log(old)), Some(Foreign::Log(new))) => {
+            (new.slot, new.beginning) = (old.slot.clone(), old.beginning.clone())
+        }
+        _ => {}
     }
     Ok(std::mem::replace(&mut stored.foreign, given) != stored.foreign)
 }

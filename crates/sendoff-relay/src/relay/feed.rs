@@ -3,39 +3,66 @@
 //! A feed numbers its events one after another, so the engine sees no gaps. An event that comes to be
 //! held is copied, and from then on is treated as one of sendoff's own.
 
+mod log;
 mod table;
 
 use async_trait::async_trait;
-use sendoff_core::{Changes, Position, Read, Until};
+use sendoff_core::{Changes, Holder, Position, Read, Until};
 
 use crate::Result;
 use crate::foreign::Foreign;
 use crate::store::Session;
+use crate::store::log::Bell;
 use crate::tables::events::Rows;
 
 #[async_trait]
 pub(super) trait Feed: Send {
-    /// The next events, as rows of sendoff's own table. Unless they are `cut`, no more are committed.
+    /// The next events, as rows of sendoff's own table. Unless they are `cut`, no more have arrived.
     async fn read(&mut self, session: &mut Session, read: &Read) -> Result<Rows>;
+
+    /// Whoever may still fill the numbers that were open at the start.
+    fn holders(&self) -> Vec<Holder> {
+        Vec::new()
+    }
+
+    /// Whether there is something to save although the position has not moved.
+    fn has_news(&self) -> bool {
+        false
+    }
 
     /// In the checkpoint's fenced transaction: copies the newly held events, and records as done all
     /// others that `position` has passed. It takes out of `changes` any event that is no longer owed.
-    async fn save(&mut self, session: &mut Session, position: &Position, changes: &mut Changes)
-    -> Result<()>;
+    async fn save(
+        &mut self,
+        session: &mut Session,
+        position: Option<&Position>,
+        changes: &mut Changes,
+    ) -> Result<()>;
+
+    /// That transaction has committed.
+    async fn committed(&mut self, session: &mut Session) -> Result<()>;
+
+    /// Nothing more will be asked.
+    async fn close(&mut self) {}
 }
 
 /// Also moves `position` to where the feed goes on.
-pub(super) fn open(
-    pipeline: &str,
-    foreign: &Foreign,
+pub(super) async fn open(
+    session: &mut Session,
+    (pipeline, foreign): (&str, &Foreign),
     position: &mut Position,
     until: Until,
-) -> Box<dyn Feed> {
-    match foreign {
+    bell: Bell,
+) -> Result<Box<dyn Feed>> {
+    let is_single_run = until != Until::Forever;
+    Ok(match foreign {
         Foreign::Table { mapping, .. } => {
             // What was in flight is still pending in the table, and gets new numbers.
             position.open = Default::default();
-            Box::new(table::TableFeed::new(pipeline, mapping.clone(), position.high, until != Until::Forever))
+            Box::new(table::TableFeed::new(pipeline, mapping.clone(), position.high, is_single_run))
         }
-    }
+        Foreign::Log(subscription) => Box::new(
+            log::LogFeed::open(session, pipeline, subscription, position, is_single_run, bell).await?,
+        ),
+    })
 }

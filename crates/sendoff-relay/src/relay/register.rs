@@ -27,6 +27,7 @@ pub(super) async fn register(context: &Context) -> Result<()> {
     }
     adopt::check_rivals(&mut session).await?;
     session.commit().await?;
+    adopt::prepare_log(context, &mut session).await?;
     relays::withdraw(&mut session, &context.relay).await
 }
 
@@ -39,7 +40,8 @@ pub(super) async fn register_if_lost(context: &Context, pipeline: &Pipeline) -> 
     if session.column::<String>(sql, params![&pipeline.name]).await?.is_empty() {
         create(&mut session, pipeline, foreign, &context.actor()).await?;
     }
-    session.commit().await
+    session.commit().await?;
+    adopt::prepare_log(context, &mut session).await
 }
 
 async fn apply_options(session: &mut Session, outbox: &Outbox, actor: &Actor) -> Result<()> {

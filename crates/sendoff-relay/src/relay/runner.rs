@@ -77,7 +77,8 @@ async fn claim_and_drive(
     let _checking = checks.map(|checks| AbortOnDropHandle::new(tokio::spawn(checks)));
     let limits = pipeline.sink.limits();
     let limits = SinkLimits { concurrency: pipeline.concurrency.unwrap_or(limits.concurrency), ..limits };
-    let settings = pipeline.settings(source.shards, context.lease, context.poll_interval);
+    let mut settings = pipeline.settings(source.shards, context.lease, context.poll_interval);
+    settings.unsaved_bytes = source.keeps_events().then_some(4 * settings.batch_bytes);
     let reads_until = if id.replay == 0 { until } else { Until::Replayed };
     let runner = Runner {
         engine: Engine::new(settings, limits, position, reads_until, &held, fastrand::u64(..)),
@@ -111,6 +112,8 @@ impl Runner<'_> {
         let mut calls = JoinSet::new();
         let mut task = std::pin::pin!(Fuse::terminated());
         let mut abandon_at = None;
+        let mut bell = self.source.bell.subscribe();
+        bell.mark_changed();
         loop {
             let now = self.started.elapsed();
             if abandon_at.is_none() && (stop.is_cancelled() || self.should_stop(now).await?) {
@@ -122,7 +125,7 @@ impl Runner<'_> {
                 self.engine.abandon_calls();
             }
             if abandon_at.is_some() && self.engine.is_at_rest() {
-                return Ok(());
+                return self.source.close(self.engine.trouble()).await;
             }
             while let Some(batch) = self.engine.next_batch(now) {
                 calls.spawn(send(self.sink.clone(), batch));
@@ -136,6 +139,7 @@ impl Runner<'_> {
             tokio::select! {
                 reply = &mut task, if !task.is_terminated() => self.hear_store(reply?),
                 Some(Ok((batch, answers))) = calls.join_next() => self.hear_sink(batch, answers),
+                Ok(()) = bell.changed() => self.engine.announced(self.started.elapsed(), *bell.borrow_and_update()),
                 () = sleep_until(self.started + wake_at.unwrap_or_default()), if wake_at.is_some() => {}
                 () = stop.cancelled(), if abandon_at.is_none() => {}
             }

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::debezium::Router;
+use crate::foreign::Mapping;
 use crate::tables::pipelines::check_shards;
-use crate::{Error, Event, Filter, Format, Result, Settings, Sink, Store, Table, Template};
+use crate::{
+    Capture, Debezium, Error, Event, Filter, Format, Result, Settings, Sink, Store, Table, Template,
+};
 
 /// The name of a pipeline that was given none. It refuses a new sink once it has delivered anything.
 pub const DEFAULT_PIPELINE: &str = "default";
@@ -47,8 +51,12 @@ pub struct Pipeline {
     pub sink: Arc<dyn Sink>,
     /// To be read in place of sendoff's own table.
     pub table: Option<Table>,
+    /// How it learns of new events.
+    pub capture: Capture,
     /// How they travel.
     pub format: Format,
+    /// For [`Format::Debezium`].
+    pub debezium: Debezium,
     /// Which events it takes. None keeps the stored filter, which at first takes everything.
     pub filter: Option<Filter>,
     /// In place of each event's own topic.
@@ -124,7 +132,9 @@ impl Pipeline {
             name: name.into(),
             sink: Arc::new(sink),
             table: None,
+            capture: Capture::default(),
             format: Format::default(),
+            debezium: Debezium::default(),
             filter: None,
             topic: None,
             #[cfg(feature = "contracts")]
@@ -168,6 +178,11 @@ impl Pipeline {
             Some((_, rule)) => Err(Error::invalid(rule)),
             None => self.shards.map_or(Ok(()), check_shards),
         }
+    }
+
+    /// The columns' types shape Debezium's records.
+    pub(super) fn router(&self, mapping: Option<&Mapping>) -> Result<Option<Router>> {
+        (self.format == Format::Debezium).then(|| Router::new(&self.debezium, mapping)).transpose()
     }
 
     /// Why an otherwise sound event must not be sent.

@@ -11,8 +11,12 @@ use sendoff_core::{
 use tokio::sync::Mutex;
 
 use super::feed::{self, Feed};
-use super::{Context, register};
+use super::waker::Waker;
+use super::{Context, adopt, register};
 use crate::admin::replay::Plan;
+use crate::debezium::Router;
+use crate::foreign::Foreign;
+use crate::store::log::Bell;
 use crate::store::{Row, Session, json, list, params};
 use crate::tables::edits::{self, Edit};
 use crate::tables::events::{self, Detail, Rows};
@@ -20,6 +24,9 @@ use crate::tables::pipelines::{self, Stored};
 use crate::tables::tracks::{self, Lease, TrackId};
 use crate::tables::{copies, held, history, meta};
 use crate::{Error, ErrorKind, Event, Message, Origin, Pipeline, Result};
+
+/// A read that was cut short of this many rows is no sign of a backlog.
+const FEW_ROWS: usize = 100;
 
 type Sendable = Item<Arc<Message>>;
 
@@ -42,6 +49,9 @@ pub(super) struct Source<'a> {
     origin: Arc<Origin>,
     /// None where the events are in sendoff's own table, or all held for a replay.
     feed: Option<Mutex<Box<dyn Feed>>>,
+    pub bell: Bell,
+    waker: Option<Waker>,
+    router: Option<Router>,
 }
 
 /// A page of these rows, with nothing to send yet.
@@ -82,9 +92,18 @@ impl<'a> Source<'a> {
             ));
         }
         verified?;
-        let foreign = stored.foreign.as_ref().filter(|_| id.replay == 0);
+        let (store, bell, mut feed) = (&context.outbox.store, Bell::new(false), None);
+        if let Some(foreign) = stored.foreign.as_ref().filter(|_| id.replay == 0) {
+            let (session, source) = (&mut store.session().await?, (id.pipeline.as_str(), foreign));
+            feed = Some(feed::open(session, source, &mut track.position, until, bell.clone()).await?.into());
+        }
+        let wanted = adopt::announcements(context, pipeline, &stored)
+            .filter(|_| until == Until::Forever && id.replay == 0);
         let source = Self {
-            feed: foreign.map(|foreign| feed::open(&id.pipeline, foreign, &mut track.position, until).into()),
+            waker: wanted.map(|wanted| Waker::start(store.clone(), wanted, bell.clone(), context.label(id))),
+            feed,
+            bell,
+            router: pipeline.router(stored.foreign.as_ref().and_then(Foreign::mapping))?,
             origin: Arc::new(Origin {
                 source,
                 pipeline: id.pipeline.clone(),
@@ -107,10 +126,16 @@ impl<'a> Source<'a> {
         let session = &mut self.context.outbox.store.session().await?;
         Ok(match task {
             Task::Read(read) => Reply::Page(self.read(session, &read).await?),
-            Task::Probe => Reply::Holders(events::holders(session).await?),
+            Task::Probe => Reply::Holders(match &self.feed {
+                Some(feed) => feed.lock().await.holders(),
+                None => events::holders(session).await?,
+            }),
             Task::Checkpoint(mut checkpoint) => {
                 let recall = checkpoint.recall.take();
-                self.save(session, checkpoint).await?;
+                match &self.feed {
+                    Some(feed) => self.save_feed(session, &mut **feed.lock().await, checkpoint).await?,
+                    None => self.save(session, checkpoint).await?,
+                }
                 Reply::Saved(match recall {
                     Some(recall) => Some(self.recall(session, &recall).await?),
                     None => None,
@@ -124,6 +149,7 @@ impl<'a> Source<'a> {
             Some(feed) => feed.lock().await.read(session, read).await?,
             None => events::read(session, read, Detail::Sendable).await?,
         };
+        self.waker.iter().filter(|_| found.cut && found.rows.len() > FEW_ROWS).for_each(Waker::note_backlog);
         let mut page = page(&found);
         let is_ours = |event: &Event| {
             shard_of(event.lane, self.shards) == self.id.shard
@@ -160,17 +186,22 @@ impl<'a> Source<'a> {
     }
 
     fn item(&self, mut event: Event, use_template: bool) -> Sendable {
-        if let Some(template) = self.pipeline.topic.as_ref().filter(|_| use_template) {
-            match template.render(&event, &self.context.outbox.name) {
-                Ok(topic) => event.topic = topic,
-                Err(reason) => _ = event.defect.get_or_insert(reason),
-            }
+        let record = self.router.as_ref().map(|router| router.record(&event).map(Box::new)).transpose();
+        let topic = match (&self.pipeline.topic, &self.router) {
+            (Some(template), _) if use_template => Some(template.render(&event, &self.context.outbox.name)),
+            (None, Some(router)) if use_template => Some(router.topic(&event)),
+            _ => None,
+        };
+        match topic {
+            Some(Ok(topic)) => event.topic = topic,
+            Some(Err(reason)) => _ = event.defect.get_or_insert(reason),
+            None => {}
         }
         let (seq, lane, bytes) = (event.seq, event.lane, event.size());
         let message = match event.defect.take().or_else(|| self.pipeline.objection(&event)) {
             Some(defect) => Err(defect),
             None if event.erased => Err("the event was erased".into()),
-            None => Ok(Arc::new(Message { event, origin: self.origin.clone() })),
+            None => record.map(|record| Arc::new(Message { event, origin: self.origin.clone(), record })),
         };
         Item { seq, lane, bytes, message }
     }
@@ -190,18 +221,12 @@ impl<'a> Source<'a> {
     async fn save(&self, session: &mut Session, checkpoint: Checkpoint) -> Result<()> {
         let Checkpoint { position, changes, accepted, trouble, .. } = checkpoint;
         let mut lease = self.lease.lock().await;
-        let Some(mut position) = position else {
+        if position.is_none() {
             return lease.renew(session, None, accepted, trouble).await;
-        };
-        if let Some(feed) = &self.feed {
-            position.anchor = None;
-            session.begin().await?;
-            lease.renew(session, Some(&position), accepted, trouble).await?;
-            return self.save_feed(session, &mut **feed.lock().await, &position, changes).await;
         }
         // Losing a checkpoint only causes repeats.
         session.begin_hastily().await?;
-        lease.renew(session, Some(&position), accepted, trouble).await?;
+        lease.renew(session, position.as_ref(), accepted, trouble).await?;
         let newly_held = changes.held.clone();
         held::apply(session, self.id, changes).await?;
         self.drop_erased(session, newly_held).await?;
@@ -215,17 +240,40 @@ impl<'a> Source<'a> {
         &self,
         session: &mut Session,
         feed: &mut dyn Feed,
-        position: &Position,
-        mut changes: Changes,
+        checkpoint: Checkpoint,
     ) -> Result<()> {
-        feed.save(session, position, &mut changes).await?;
+        let Checkpoint { mut position, mut changes, accepted, trouble, .. } = checkpoint;
+        let mut lease = self.lease.lock().await;
+        if position.is_none() && !feed.has_news() {
+            return lease.renew(session, None, accepted, trouble).await;
+        }
+        position.iter_mut().for_each(|position| position.anchor = None);
+        session.begin().await?;
+        lease.renew(session, position.as_ref(), accepted, trouble).await?;
+        feed.save(session, position.as_ref(), &mut changes).await?;
         let delivered: Vec<_> = changes.delivered.iter().map(|event| event.0).collect();
         held::apply(session, self.id, changes).await?;
         if !delivered.is_empty() {
             copies::remove(session, &format!("seq IN ({})", list(delivered)), params![&self.id.pipeline])
                 .await?;
         }
-        session.commit().await
+        session.commit().await?;
+        feed.committed(session).await
+    }
+
+    /// Saves how far a feed has come past the last event.
+    pub async fn close(&self, trouble: Option<String>) -> Result<()> {
+        let Some(feed) = &self.feed else { return Ok(()) };
+        let checkpoint =
+            Checkpoint { position: None, changes: Changes::default(), accepted: 0, trouble, recall: None };
+        self.perform(Task::Checkpoint(checkpoint)).await?;
+        feed.lock().await.close().await;
+        Ok(())
+    }
+
+    /// Whether events stay in memory until the next checkpoint.
+    pub fn keeps_events(&self) -> bool {
+        matches!(self.stored.foreign, Some(Foreign::Log(_)))
     }
 
     /// An event that was erased while it was in memory must not come to be held.

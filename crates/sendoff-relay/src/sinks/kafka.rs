@@ -125,11 +125,10 @@ impl Kafka {
             let producer =
                 if chain.suspect || !fits(&first) { self.producer(Role::Single)? } else { batching.clone() };
             let may_follow = chain.known_producer == Some(producer.id) && producer.id == batching.id;
-            let followers = chain
-                .indices
-                .iter()
-                .skip(1)
-                .take_while(|index| may_follow && batch[**index].event.topic == *topic && fits(index));
+            let followers =
+                chain.indices.iter().skip(1).take_while(|index| {
+                    may_follow && go_together(&batch[**index], &batch[first]) && fits(index)
+                });
             let mut sent = 0;
             for index in std::iter::once(&first).chain(followers) {
                 sent += 1;
@@ -170,10 +169,8 @@ impl Kafka {
                     return false;
                 }
                 chain.indices.pop_front();
-                let same_topic = chain
-                    .indices
-                    .front()
-                    .is_some_and(|next| batch[*next].event.topic == batch[index].event.topic);
+                let same_topic =
+                    chain.indices.front().is_some_and(|next| go_together(&batch[*next], &batch[index]));
                 chain.known_producer = same_topic.then_some(producer.id);
                 chain.suspect = false;
             }
@@ -236,6 +233,12 @@ impl Sink for Kafka {
         }
         answers
     }
+}
+
+/// Whether two events of an aggregate go to one partition.
+fn go_together(one: &Message, other: &Message) -> bool {
+    let partition = |message: &Message| message.record.as_ref().and_then(|record| record.partition);
+    one.event.topic == other.event.topic && partition(one) == partition(other)
 }
 
 /// What an error means for a record that was alone in its request.

@@ -7,8 +7,9 @@ use crate::foreign::{Column, Kind};
 pub(crate) trait TableDialect: Send + Sync {
     /// A row for each column of the table `$2`, in the schema `$1` or, if that is empty, in `$3` or on
     /// the search path: the schema, the table, whether rows have places, whether rows can be hidden, and
-    /// the column's name, its type, whether it is nullable, the whole primary key, numbered by the
-    /// database and first in an index, and SQL that quotes the values it may take.
+    /// the column's name, its type, whether it is nullable, has a default, is the whole primary key, is
+    /// numbered by the database and is first in an index, and SQL that quotes the values it may take. For an
+    /// enum that begins with the first of them.
     fn describe(&self) -> &'static str;
 
     fn kind(&self, sql_type: &str) -> Kind;

@@ -1,6 +1,7 @@
 //! PostgreSQL 14 and later, through unnamed statements only: they pass any pooler, and are planned
 //! anew as the table grows.
 
+mod log;
 mod sql;
 mod tables;
 mod tls;
@@ -19,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::url::Options;
 use crate::error::root_cause;
+use crate::store::log::Log;
 use crate::store::{Connection, Database, Dialect, Row, Value};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,6 +44,10 @@ impl Database for Postgres {
 
     fn name(&self) -> String {
         self.options.name()
+    }
+
+    fn log(&self) -> Option<&dyn Log> {
+        Some(self)
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {

@@ -3,7 +3,8 @@
 //! They are numbered far above sendoff's own events, each pipeline in a block of its own, so that one
 //! number means one event in the held table, among the edits and to an operator.
 
-use sendoff_core::{Position, Ranges, Seq};
+use jiff::Timestamp;
+use sendoff_core::{Position, Range, Ranges, Seq};
 
 use super::events::Detail;
 use super::tracks;
@@ -23,6 +24,20 @@ pub async fn free_block(session: &mut Session) -> Result<Position> {
     let used: Vec<_> = tracks::all(session).await?.iter().map(|track| track.position.high / BLOCK).collect();
     let block = (FIRST / BLOCK + 1..).find(|block| !used.contains(block)).expect("there are more blocks");
     Ok(Position { high: block * BLOCK, ..Position::default() })
+}
+
+/// The numbers of the block that has this one.
+pub fn block_of(seq: Seq) -> Range {
+    (seq / BLOCK * BLOCK, seq / BLOCK * BLOCK + BLOCK - 1)
+}
+
+/// Marks a row as erased, and takes out its headers and its payload.
+pub fn blank(row: &mut Row, at: Timestamp) {
+    row[11..].clone_from_slice(&[at.into(), Value::Null, "".into(), Value::Null]);
+}
+
+pub fn is_blank(row: &Row) -> bool {
+    row[11] != Value::Null
 }
 
 /// The next number for an operator's copy. Call it with the `meta` row locked.
@@ -87,12 +102,16 @@ pub async fn keys(session: &mut Session, seqs: impl IntoIterator<Item = Seq>) ->
 
 /// Removes the pipeline `$1`'s copies that fit a condition, with all that is known of them.
 pub async fn remove(session: &mut Session, condition: &str, values: Vec<Value>) -> Result<()> {
-    for table in ["edits", "outcomes", "copies"] {
-        let sql = format!(
-            "DELETE FROM @sendoff_{table} WHERE pipeline = $1
-             AND seq IN (SELECT seq FROM @sendoff_copies AS c WHERE pipeline = $1 AND {condition})"
-        );
-        session.execute(&sql, values.clone()).await?;
+    let sql =
+        format!("SELECT seq FROM @sendoff_copies AS c WHERE pipeline = $1 AND {condition} LIMIT 100000");
+    for seqs in session.column::<Seq>(&sql, values.clone()).await?.chunks(5000) {
+        for table in ["edits", "copies", "outcomes"] {
+            let sql = format!(
+                "DELETE FROM @sendoff_{table} WHERE pipeline = $1 AND seq IN ({})",
+                list(seqs.iter().copied())
+            );
+            session.execute(&sql, values[..1].to_vec()).await?;
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use sendoff_core::{Position, shard_of};
 use serde::{Deserialize, Serialize};
 
 use super::tracks::{self, TrackId};
-use super::{copies, events, history};
+use super::{bookmarks, copies, events, history};
 use crate::foreign::Foreign;
 use crate::store::{Session, json, params};
 use crate::{Error, Event, Filter, Result, Start, unknown_word};
@@ -172,7 +172,13 @@ pub async fn restart(session: &mut Session, pipeline: &mut Stored, start: Start)
 }
 
 pub async fn remove(session: &mut Session, name: &str) -> Result<()> {
-    for table in ["tracks", "held", "outcomes", "edits", "history", "copies"] {
+    for track in
+        tracks::shards(session, name).await?.iter().filter(|track| track.position.high > copies::FIRST)
+    {
+        let (first, last) = copies::block_of(track.position.high);
+        bookmarks::drop_backfill(session, first, last).await?;
+    }
+    for table in ["tracks", "held", "outcomes", "edits", "history", "copies", "erasures"] {
         session.execute(&format!("DELETE FROM @sendoff_{table} WHERE pipeline = $1"), params![name]).await?;
     }
     session.execute("DELETE FROM @sendoff_pipelines WHERE name = $1", params![name]).await.map(drop)

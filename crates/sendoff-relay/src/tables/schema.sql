@@ -46,6 +46,8 @@ CREATE TABLE @sendoff_tracks (
     -- Remembered, because nothing shows it once the sequence has caught up again.
     rewound    boolean NOT NULL DEFAULT false,
     trouble    text,
+    -- For events from the log: the place before which all are settled.
+    bookmark   text,
     PRIMARY KEY (pipeline, replay, shard)
 );
 
@@ -97,6 +99,23 @@ CREATE TABLE @sendoff_copies (
 );
 CREATE INDEX sendoff_copies_source ON @sendoff_copies (pipeline, source_key);
 CREATE INDEX sendoff_copies_event_id ON @sendoff_copies (event_id);
+
+-- Rows that predate a pipeline's start in the log, until they are delivered.
+CREATE TABLE @sendoff_backfill (
+    batch  bigint NOT NULL,
+    seq    bigint NOT NULL,
+    fields text NOT NULL,
+    PRIMARY KEY (seq, batch)
+);
+
+-- Erasures of events that are still in the log, until the pipeline has passed `place`.
+CREATE TABLE @sendoff_erasures (
+    pipeline  text NOT NULL,
+    selection text NOT NULL,
+    at        {time} NOT NULL,
+    place     text NOT NULL,
+    PRIMARY KEY (pipeline, at, place)
+);
 
 -- How and when a held event stopped being owed. The pipeline '' marks erased events of the archive.
 CREATE TABLE @sendoff_outcomes (

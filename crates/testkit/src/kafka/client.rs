@@ -19,6 +19,9 @@ pub struct Record {
     pub key: Option<Vec<u8>>,
     pub partition: i32,
     pub offset: i64,
+    pub timestamp_millis: Option<i64>,
+    /// The names of the headers whose value is null, and shows as empty.
+    pub null_headers: Vec<String>,
     pub headers: Vec<(String, Vec<u8>)>,
     /// `None` is a tombstone, which is not the same as empty.
     pub payload: Option<Vec<u8>>,
@@ -32,12 +35,17 @@ impl Record {
     }
 
     fn of(message: &BorrowedMessage) -> Self {
-        let headers = message.headers().into_iter().flat_map(Headers::iter);
+        let headers = || message.headers().into_iter().flat_map(Headers::iter);
         Self {
             key: message.key().map(Vec::from),
             partition: message.partition(),
             offset: message.offset(),
-            headers: headers
+            timestamp_millis: message.timestamp().to_millis(),
+            null_headers: headers()
+                .filter(|header| header.value.is_none())
+                .map(|header| header.key.into())
+                .collect(),
+            headers: headers()
                 .map(|header| (header.key.into(), header.value.unwrap_or_default().into()))
                 .collect(),
             payload: message.payload().map(Vec::from),

@@ -7,7 +7,7 @@ use crate::admin::{Erasure, Selection};
 use crate::foreign::Foreign;
 use crate::foreign::rows::Which;
 use crate::store::{Session, Value};
-use crate::tables::{copies, meta, tracks};
+use crate::tables::{bookmarks, copies, meta, tracks};
 use crate::{Event, Result};
 
 pub async fn erase(
@@ -20,14 +20,19 @@ pub async fn erase(
     for (pipeline, _) in &progress.0 {
         let Some(foreign) = &pipeline.foreign else { continue };
         erasure.other_tables.extend(foreign.mapping().map(|mapping| mapping.name()));
-        let Foreign::Table { mapping, .. } = foreign;
-        let unread = Which::unread(session, mapping, &pipeline.name);
-        let mut walk = Walk::new(session, mapping, unread, selection, None).await?;
-        while let Some(rows) = walk.next(session).await? {
-            erasure.events += rows.len() as u64;
-            if for_real && !rows.is_empty() {
-                block(session, &pipeline.name, rows).await?;
+        match foreign {
+            Foreign::Table { mapping, .. } => {
+                let unread = Which::unread(session, mapping, &pipeline.name);
+                let mut walk = Walk::new(session, mapping, unread, selection, None).await?;
+                while let Some(rows) = walk.next(session).await? {
+                    erasure.events += rows.len() as u64;
+                    if for_real && !rows.is_empty() {
+                        block(session, &pipeline.name, rows).await?;
+                    }
+                }
             }
+            Foreign::Log(_) if for_real => block_in_log(session, &pipeline.name, selection).await?,
+            Foreign::Log(_) => {}
         }
         let mut after = 0;
         while let Some((mut events, last)) = next_copies(session, &pipeline.name, selection, after).await? {
@@ -42,6 +47,15 @@ pub async fn erase(
     Ok(())
 }
 
+/// The log cannot be changed, so the pipeline is told what to pass over.
+async fn block_in_log(session: &mut Session, pipeline: &str, selection: &Selection) -> Result<()> {
+    let end = session.store.clone().log()?.end(session).await?;
+    session.begin().await?;
+    tracks::interrupt(session, pipeline).await?;
+    bookmarks::add_erasure(session, pipeline, selection, end).await?;
+    session.commit().await
+}
+
 /// A blank copy keeps a pending row from being read.
 async fn block(session: &mut Session, pipeline: &str, rows: Vec<(String, Vec<Value>)>) -> Result<()> {
     session.begin().await?;
@@ -49,7 +63,7 @@ async fn block(session: &mut Session, pipeline: &str, rows: Vec<(String, Vec<Val
     tracks::interrupt(session, pipeline).await?;
     let blanks = rows.into_iter().zip(copies::next_number(session).await?..).map(|((key, mut row), seq)| {
         row[0] = seq.into();
-        row[11..].clone_from_slice(&[now.into(), Value::Null, "".into(), Value::Null]);
+        copies::blank(&mut row, now);
         (Some(key), row)
     });
     copies::insert(session, pipeline, 0, blanks.collect()).await?;

@@ -42,7 +42,7 @@ async fn doomed(
 
 /// Why the retention does not apply to the pipeline's rows.
 pub fn blocker(foreign: &Foreign, has_archive: bool) -> Option<String> {
-    let Foreign::Table { mapping, has_retention } = foreign;
+    let Foreign::Table { mapping, has_retention } = foreign else { return None };
     let why = match () {
         () if mapping.ending == Some(Ending::Delete) => return None,
         () if !has_retention => "no --retention was given",
@@ -85,14 +85,21 @@ pub async fn delete(session: &mut Session, cutoff: Timestamp, age_was_given: boo
         }
     }
     for pipeline in pipelines::all(session).await? {
-        forget_skips(session, &pipeline).await?;
+        forget_skips(session, &pipeline, cutoff).await?;
     }
     Ok(deleted)
 }
 
 /// The copy of a skipped or erased row is all that keeps it from being sent, for as long as it is pending.
-async fn forget_skips(session: &mut Session, pipeline: &Stored) -> Result<()> {
-    let Some(Foreign::Table { mapping, .. }) = &pipeline.foreign else { return Ok(()) };
+async fn forget_skips(session: &mut Session, pipeline: &Stored, cutoff: Timestamp) -> Result<()> {
+    let mapping = match &pipeline.foreign {
+        None => return Ok(()),
+        Some(Foreign::Table { mapping, .. }) => mapping,
+        Some(Foreign::Log(_)) => {
+            let is_old = "replay = 0 AND EXISTS (SELECT 1 FROM @sendoff_outcomes AS o WHERE o.pipeline = $1 AND o.seq = c.seq AND at < $2)";
+            return copies::remove(session, is_old, params![&pipeline.name, cutoff]).await;
+        }
+    };
     let condition = format!(
         "replay = 0 AND NOT EXISTS (SELECT 1 FROM @sendoff_held AS h WHERE h.pipeline = $1 AND h.seq = c.seq)
          AND NOT EXISTS (SELECT 1 FROM {} AS t WHERE {} AND {} = c.source_key)",
@@ -100,9 +107,5 @@ async fn forget_skips(session: &mut Session, pipeline: &Stored) -> Result<()> {
         rows::pending(mapping),
         session.store.tables().key_text(&mapping.key)
     );
-    let any = format!("SELECT 1 FROM @sendoff_copies AS c WHERE pipeline = $1 AND {condition} LIMIT 1");
-    if !session.column::<i64>(&any, params![&pipeline.name]).await?.is_empty() {
-        copies::remove(session, &condition, params![&pipeline.name]).await?;
-    }
-    Ok(())
+    copies::remove(session, &condition, params![&pipeline.name]).await
 }

@@ -14,7 +14,10 @@ pub(super) fn notes(dialect: &dyn TableDialect, finder: &Finder, mapping: &Mappi
     if mapping.column("aggregate_id").is_none() {
         notes.push("no column is the aggregate_id, so events have no key and no promised order".into());
     }
-    let Some(ending) = &mapping.ending else { return notes };
+    let Some(ending) = &mapping.ending else {
+        notes.push("events are the table's inserts, from the log and in order of commit".into());
+        return notes;
+    };
     notes.push(match ending {
         Ending::Stamp(column) => format!("a delivered row gets the time in {}", column.name),
         Ending::Flag(column) => format!("a delivered row gets its flag {} set", column.name),

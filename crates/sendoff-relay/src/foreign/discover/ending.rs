@@ -22,7 +22,7 @@ pub(super) async fn choose(
         (Some(Done::Delete), _) => return Ok(Some(Ending::Delete)),
         (Some(Done::Mark(mark)), _) => mark,
         (None, Some(column)) => &column.name,
-        (None, None) => return Err(undecided(finder)),
+        (Some(Done::Never), _) | (None, None) => return Ok(None),
     };
     let (name, value) =
         mark.split_once('=').map_or((mark.as_str(), None), |(name, value)| (name, Some(value)));
@@ -82,7 +82,7 @@ async fn done_words(session: &mut Session, mapping: &Mapping, found: &Described)
     Ok(words)
 }
 
-fn undecided(finder: &Finder) -> Error {
+pub(super) fn undecided(finder: &Finder) -> Error {
     let is_likely = |name: &&str| {
         let name = plain(name);
         DONE_WORDS.iter().chain(&["status", "state", "completion"]).any(|word| name.contains(word))

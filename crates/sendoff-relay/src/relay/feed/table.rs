@@ -37,6 +37,8 @@ pub(super) struct TableFeed {
     has_more: bool,
     /// The rows that were read, and are neither marked nor copied yet.
     taken: Vec<(Seq, Address)>,
+    /// Held events by their attempts and last error, which their rows are yet to show.
+    failures: BTreeMap<(u32, String), Vec<Seq>>,
     /// None in a single run, which must see all that is committed.
     shortcut: Option<Shortcut>,
 }
@@ -50,6 +52,7 @@ impl TableFeed {
             listed: VecDeque::new(),
             has_more: false,
             taken: Vec::new(),
+            failures: BTreeMap::new(),
             shortcut: (!is_single_run).then(Shortcut::default),
         }
     }
@@ -104,19 +107,6 @@ impl TableFeed {
         let which = Which::pending(&self.mapping).with_keys(session, &self.mapping, keys);
         rows::finish(session, &self.mapping, which).await.map(drop)
     }
-
-    async fn note_failures(&self, session: &mut Session, changes: &Changes) -> Result<()> {
-        let mut groups = BTreeMap::<_, Vec<Seq>>::new();
-        for (seq, failure) in changes.failed.iter().filter(|(_, failure)| failure.attempts > 0) {
-            groups.entry((failure.attempts, &failure.reason)).or_default().push(*seq);
-        }
-        for ((attempts, reason), seqs) in groups {
-            let keys = copies::keys(session, seqs).await?;
-            let which = Which::all().with_keys(session, &self.mapping, keys);
-            rows::note_failure(session, &self.mapping, which, attempts, reason).await?;
-        }
-        Ok(())
-    }
 }
 
 #[async_trait]
@@ -151,9 +141,10 @@ impl Feed for TableFeed {
     async fn save(
         &mut self,
         session: &mut Session,
-        position: &Position,
+        position: Option<&Position>,
         changes: &mut Changes,
     ) -> Result<()> {
+        let Some(position) = position else { return Ok(()) };
         let newly_held: HashSet<_> = changes.held.iter().map(|held| held.0).collect();
         let passed = self.taken.extract_if(.., |(seq, _)| !position.open.contains(*seq));
         let (held, accepted): (Vec<_>, Vec<_>) = passed.partition(|(seq, _)| newly_held.contains(seq));
@@ -169,11 +160,23 @@ impl Feed for TableFeed {
         let gone = self.copy(session, held).await?;
         changes.held.retain(|held| !gone.contains(&held.0));
         if self.mapping.attempts.is_some() || self.mapping.last_error.is_some() {
-            self.note_failures(session, changes).await?;
+            for (seq, failure) in changes.failed.iter().filter(|(_, failure)| failure.attempts > 0) {
+                self.failures.entry((failure.attempts, failure.reason.clone())).or_default().push(*seq);
+            }
         }
         if !changes.delivered.is_empty() {
             let keys = copies::keys(session, changes.delivered.iter().map(|event| event.0)).await?;
             self.finish_by_key(session, keys).await?;
+        }
+        Ok(())
+    }
+
+    /// Only now that the rows are copied: even an UPDATE that rolls back spoils the order of a tie.
+    async fn committed(&mut self, session: &mut Session) -> Result<()> {
+        for ((attempts, reason), seqs) in std::mem::take(&mut self.failures) {
+            let keys = copies::keys(session, seqs).await?;
+            let which = Which::all().with_keys(session, &self.mapping, keys);
+            rows::note_failure(session, &self.mapping, which, attempts, &reason).await?;
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::settings::Settings;
 use super::tokens::Tokens;
 use super::topics::Known;
+use crate::debezium::Body;
 use crate::{Header, Message};
 
 /// How long a batch may go without any report.
@@ -105,7 +106,7 @@ impl Producer {
 
     /// Whether the record was queued. Either way, `tally` gets its report.
     pub fn enqueue(&self, message: &Message, tally: &Arc<Tally>, index: usize) -> bool {
-        let mut headers = Some(OwnedHeaders::new_with_capacity(10));
+        let mut headers = message.record.is_none().then(|| OwnedHeaders::new_with_capacity(10));
         let mut attribute = String::with_capacity(24) + "ce_";
         message.headers(|name, value| {
             let key = match name {
@@ -123,12 +124,23 @@ impl Producer {
         let body = message.body();
         let is_tombstone =
             self.settings.tombstones && body.is_empty() && message.event.aggregate_id.is_some();
-        let record = BaseRecord {
-            key: message.event.aggregate_id.as_deref(),
+        let mut record = BaseRecord {
+            key: message.event.aggregate_id.as_deref().map(str::as_bytes),
             payload: (!is_tombstone).then_some(&*body),
             headers,
             ..BaseRecord::with_opaque_to(&message.event.topic, Box::new((tally.clone(), index)))
         };
+        if let Some(made) = &message.record {
+            // It has what the other protocols have not: nulls, a key of its own, a partition and a time.
+            let add = |headers: OwnedHeaders, (key, value): &(String, Option<String>)| {
+                headers.insert(rdkafka::message::Header { key, value: value.as_ref() })
+            };
+            record.headers =
+                Some(made.headers.iter().fold(OwnedHeaders::new_with_capacity(made.headers.len()), add));
+            record.payload.take_if(|_| matches!(made.value, Body::Tombstone));
+            (record.key, record.partition, record.timestamp) =
+                (made.key.as_deref(), made.partition, made.timestamp_millis);
+        }
         tally.reports.lock().unwrap().awaited += 1;
         self.client().send(record).map_err(|(error, _)| tally.report(index, code_of(&error))).is_ok()
     }

@@ -90,5 +90,5 @@ GRANT SELECT ON @sendoff_events_seq_seq TO {role};
 GRANT SELECT, UPDATE ON @sendoff_meta TO {role};
 GRANT SELECT, INSERT ON @sendoff_audit, @sendoff_archives TO {role};
 GRANT SELECT, INSERT, UPDATE, DELETE ON @sendoff_pipelines, @sendoff_tracks, @sendoff_relays, @sendoff_held,
-    @sendoff_outcomes, @sendoff_edits, @sendoff_history, @sendoff_copies TO {role};
+    @sendoff_outcomes, @sendoff_edits, @sendoff_history, @sendoff_copies, @sendoff_backfill, @sendoff_erasures TO {role};
 ";

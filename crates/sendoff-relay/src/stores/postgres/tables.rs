@@ -125,7 +125,7 @@ const DESCRIBE: &str = "
         ORDER BY nspname IN ($1, $3) DESC, relname = $2 DESC LIMIT 1)
     SELECT nspname::text, relname::text, true, row_security_active(found.oid), attname::text,
         CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
-        NOT attnotnull,
+        NOT attnotnull, atthasdef,
         EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND indnkeyatts = 1 AND indkey[0] = attnum),
         attidentity <> '' OR coalesce(pg_get_expr(adbin, adrelid) LIKE 'nextval(%', false),
         EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indkey[0] = attnum),

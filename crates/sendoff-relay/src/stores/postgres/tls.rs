@@ -38,6 +38,22 @@ pub(super) fn config(options: &Options) -> Result<ClientConfig> {
     Ok(config)
 }
 
+/// What SCRAM binds a login to: the certificate's hash, by the function that its signature uses.
+pub(super) fn end_point_hash(certificate: &CertificateDer) -> Option<Vec<u8>> {
+    use sha2::{Digest, Sha256, Sha384, Sha512};
+    use x509_cert::der::Decode;
+    let signature = x509_cert::Certificate::from_der(certificate).ok()?.signature_algorithm.oid;
+    // RSA, then ECDSA.
+    match signature.to_string().as_str() {
+        "1.2.840.113549.1.1.5" | "1.2.840.113549.1.1.11" | "1.2.840.10045.4.3.2" => {
+            Some(Sha256::digest(certificate).to_vec())
+        }
+        "1.2.840.113549.1.1.12" | "1.2.840.10045.4.3.3" => Some(Sha384::digest(certificate).to_vec()),
+        "1.2.840.113549.1.1.13" | "1.2.840.10045.4.3.4" => Some(Sha512::digest(certificate).to_vec()),
+        _ => None,
+    }
+}
+
 #[derive(Debug)]
 struct Verifier {
     /// None where the mode asks for encryption only.

@@ -8,7 +8,7 @@ use crate::store::Value;
 type Failure = Box<dyn std::error::Error + Sync + Send>;
 
 /// PostgreSQL counts microseconds from the year 2000.
-const EPOCH: i64 = 946_684_800_000_000;
+pub(super) const EPOCH: i64 = 946_684_800_000_000;
 
 pub(super) fn type_of(value: &Value) -> Type {
     match value {

@@ -89,13 +89,13 @@ impl TableDialect for SqliteSql {
 }
 
 const DESCRIBE: &str = "
-    SELECT NULL, name, has_rowid, false, col, type, NOT required AND NOT is_counter, is_key, is_counter,
+    SELECT NULL, name, has_rowid, false, col, type, NOT required AND NOT is_counter, has_default, is_key, is_counter,
         is_key OR EXISTS (SELECT 1 FROM pragma_index_list(found.name) AS i, pragma_index_info(i.name) AS part
                           WHERE part.seqno = 0 AND part.name = col),
         sql
     FROM (SELECT *, is_key AND has_rowid AND lower(type) = 'integer' AS is_counter FROM (
         SELECT s.name, s.sql, NOT l.wr AS has_rowid, c.cid, c.name AS col, c.type, c.\"notnull\" AS required,
-            c.pk = 1 AND max(c.pk) OVER () = 1 AS is_key
+            c.dflt_value IS NOT NULL AS has_default, c.pk = 1 AND max(c.pk) OVER () = 1 AS is_key
         FROM sqlite_schema AS s, pragma_table_list(s.name) AS l, pragma_table_info(s.name) AS c
         WHERE s.type = 'table' AND s.name = $2 COLLATE NOCASE AND $1 IN ('', 'main'))) AS found
     ORDER BY cid";
