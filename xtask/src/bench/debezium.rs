@@ -5,23 +5,14 @@
 //! the same bytes on the wire as sendoff does. Its slot exists before the backlog is written, so it
 //! streams the backlog from the WAL as it would after an outage.
 
-use std::fs;
-use std::path::PathBuf;
-
 use anyhow::Result;
-use testkit::install;
-use testkit::port::Port;
-use testkit::process::{Launch, Process, Signal};
-use testkit::scratch::Scratch;
+use testkit::debezium;
 
 use super::Bench;
 use super::drain::{self, Contender, Drain};
 use super::events::{Events, Sql};
 use super::load::Table;
 use super::topic;
-
-pub const VERSION: &str = "3.6.3.Final";
-pub const CONNECT_VERSION: &str = "4.3.0";
 
 const JVM: &[&str] = &[
     "-Xms256M",
@@ -39,24 +30,10 @@ const SCHEMA: &str = "
         type varchar(255) NOT NULL, payload text);
     CREATE PUBLICATION dbz_publication FOR TABLE outbox";
 
-const WORKER: &str = "\
-key.converter=org.apache.kafka.connect.storage.StringConverter
-value.converter=org.apache.kafka.connect.storage.StringConverter
-offset.storage.file.filename=offsets
-plugin.discovery=service_load
-rest.advertised.host.name=127.0.0.1
-";
-
 const CONNECTOR: &str = "\
-name=outbox
-connector.class=io.debezium.connector.postgresql.PostgresConnector
-plugin.name=pgoutput
-database.user=postgres
 topic.prefix=shop
 table.include.list=public.outbox
 snapshot.mode=no_data
-transforms=outbox
-transforms.outbox.type=io.debezium.transforms.outbox.EventRouter
 transforms.outbox.route.topic.replacement=${routedByValue}
 ";
 
@@ -98,18 +75,12 @@ impl Tuning {
 /// A database with Debezium's outbox table.
 pub struct Debezium {
     pub table: Table,
-    classpath: PathBuf,
 }
 
 impl Debezium {
     /// With a slot for each of `tunings`, so that all of them read the same WAL. Load it at once: they
     /// must also read past whatever else is written to the server.
     pub async fn create(bench: &Bench, tunings: &[Tuning]) -> Result<Self> {
-        let classpath = install::maven(&[
-            &format!("org.apache.kafka:connect-runtime:{CONNECT_VERSION}"),
-            &format!("io.debezium:debezium-connector-postgres:{VERSION}"),
-            "org.slf4j:slf4j-simple:1.7.36",
-        ])?;
         let database = bench.servers.postgres.database().await;
         let client = database.connect().await;
         client.batch_execute(SCHEMA).await?;
@@ -124,36 +95,13 @@ impl Debezium {
                 .execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", &[&tuning.name()])
                 .await?;
         }
-        Ok(Self { table: Table { database, insert }, classpath })
+        Ok(Self { table: Table { database, insert } })
     }
 
     pub fn start(&self, bench: &Bench, tuning: Tuning) -> Result<Worker> {
-        let (dir, rest_port, database) = (Scratch::new("connect"), Port::reserve(), &self.table.database);
-        let (broker, server) = (bench.servers.kafka.address(), database.address());
-        let worker =
-            format!("{WORKER}bootstrap.servers={broker}\nlisteners=http://{}\n", rest_port.address());
-        let connector = format!(
-            "{CONNECTOR}{}database.hostname={}\ndatabase.port={}\ndatabase.dbname={}\nslot.name={}\n",
-            tuning.properties(),
-            server.ip(),
-            server.port(),
-            database.name(),
-            tuning.name()
-        );
-        fs::write(dir.join("worker.properties"), worker)?;
-        fs::write(dir.join("connector.properties"), connector)?;
-
-        let mut java = install::java();
-        java.args(JVM).current_dir(&*dir).arg("-cp").arg(&self.classpath);
-        java.arg("-XX:-UsePerfData").arg(format!("-Djava.io.tmpdir={}", dir.display()));
-        java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-        java.args([
-            "org.apache.kafka.connect.cli.ConnectStandalone",
-            "worker.properties",
-            "connector.properties",
-        ]);
-        let process = Launch::new(&java, Signal::KILL).spawn(&dir.join("log"));
-        Ok(Worker { process, tuning, _rest_port: rest_port, _dir: dir })
+        let connector =
+            debezium::connector(tuning.name(), &self.table.database) + CONNECTOR + &tuning.properties();
+        Ok(Worker { worker: debezium::Worker::start(&bench.servers.kafka, JVM, false, &[connector]), tuning })
     }
 }
 
@@ -180,11 +128,8 @@ fn insert(Sql { id, key, payload }: Sql) -> String {
 }
 
 pub struct Worker {
-    // First, so that it ends before its folder goes.
-    process: Process,
+    worker: debezium::Worker,
     tuning: Tuning,
-    _rest_port: Port,
-    _dir: Scratch,
 }
 
 impl Contender for Worker {
@@ -193,14 +138,14 @@ impl Contender for Worker {
     }
 
     fn is_running(&mut self) -> bool {
-        self.process.status().is_none()
+        self.worker.process.status().is_none()
     }
 
     fn log(&self) -> String {
-        self.process.log_tail()
+        self.worker.process.log_tail()
     }
 
     fn peak_rss(&self) -> u64 {
-        self.process.peak_rss()
+        self.worker.process.peak_rss()
     }
 }

@@ -30,6 +30,18 @@ impl Table {
         .await
     }
 
+    /// With so many events in each transaction.
+    pub async fn load_in_groups(&self, events: Events, size: u64) -> Result<()> {
+        let insert = self.insert_one(events, "n");
+        self.in_parallel(events, 0..events.count, |first, last, step| {
+            let commit = format!("IF n / {step} % {size} = {size} - 1 THEN COMMIT; END IF");
+            format!(
+                "DO $$ BEGIN FOR n IN {first}..{last} BY {step} LOOP {insert}; {commit}; END LOOP; END $$"
+            )
+        })
+        .await
+    }
+
     /// In huge transactions. Only for a reader of the table, and never for a rate that is set against a
     /// peer's: the first reading of such rows looks up fewer transactions.
     pub async fn load_in_bulk(&self, events: Events, numbers: Range<u64>) -> Result<()> {

@@ -41,8 +41,7 @@ impl Outbox {
     }
 
     pub fn start(&self, bench: &Bench) -> Relay {
-        let (database, sink) = (self.table.database.url(), bench.servers.kafka.url());
-        Relay::start(&bench.binary, &["run", "--database", &database, "--sink", &sink])
+        start(bench, &self.table, &[])
     }
 
     /// Measures a relay that delivers what is owed, which must be `events`.
@@ -66,6 +65,11 @@ impl Outbox {
         self.rewind(bench).await?;
         Ok(drain)
     }
+}
+
+pub fn start(bench: &Bench, table: &Table, options: &[&str]) -> Relay {
+    let (database, sink) = (table.database.url(), bench.servers.kafka.url());
+    Relay::start(&bench.binary, &[&["run", "--database", &database, "--sink", &sink], options].concat())
 }
 
 pub fn insert(Sql { id, key, payload }: Sql) -> String {

@@ -6,11 +6,11 @@ use std::process::Command;
 
 use anyhow::Result;
 use testkit::process::run;
-use testkit::{install, kafka};
+use testkit::{debezium, install, kafka};
 
 use super::events::PAYLOAD_BYTES;
 use super::topic::PARTITIONS;
-use super::{Bench, FULL_SIZE, debezium};
+use super::{Bench, FULL_SIZE};
 
 #[derive(Clone, Copy)]
 pub enum Unit {

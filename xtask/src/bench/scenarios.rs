@@ -3,8 +3,11 @@
 mod brokers;
 mod cleanup;
 mod drain;
+mod existing_table;
 mod idle;
 mod latency;
+mod log_drain;
+mod log_latency;
 mod memory;
 mod one_aggregate;
 mod quarantine;
@@ -31,6 +34,12 @@ pub enum Scenario {
     OneAggregate,
     /// From commit to consumer at 1,000 events a second
     Latency,
+    /// Draining a table with `published_at`, against the usual SKIP LOCKED loop
+    ExistingTable,
+    /// Draining a WAL backlog from Debezium's own table
+    LogDrain,
+    /// From commit to consumer with log capture, at 1,000 events a second and at 1
+    LogLatency,
     /// The application's transaction rate, against a usual outbox table
     Writers,
     /// Draining to NATS JetStream, against a bare publisher and a SKIP LOCKED loop
@@ -63,6 +72,9 @@ impl Scenario {
             Self::Drain => drain::run(bench).await,
             Self::OneAggregate => one_aggregate::run(bench).await,
             Self::Latency => latency::run(bench).await,
+            Self::ExistingTable => existing_table::run(bench).await,
+            Self::LogDrain => log_drain::run(bench).await,
+            Self::LogLatency => log_latency::run(bench).await,
             Self::Writers => writers::run(bench).await,
             Self::Nats => brokers::run::<Nats>(bench).await,
             Self::Rabbitmq => brokers::run::<RabbitMq>(bench).await,

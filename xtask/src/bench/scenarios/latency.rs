@@ -28,11 +28,12 @@ const WRITERS: usize = 8;
 
 pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let outbox = Outbox::create(bench).await?;
-    let ours = latencies(bench, &outbox.table, || Ok(outbox.start(bench))).await?;
+    let ours = latencies(bench, &outbox.table, 0, || Ok(outbox.start(bench))).await?.busy;
     let mut peer = None;
     if bench.with_peer {
         let debezium = Debezium::create(bench, &[Tuning::Latency]).await?;
-        peer = Some(latencies(bench, &debezium.table, || debezium.start(bench, Tuning::Latency)).await?);
+        peer =
+            Some(latencies(bench, &debezium.table, 0, || debezium.start(bench, Tuning::Latency)).await?.busy);
     }
     let row = |percent| {
         let measure = format!("Commit to consumer at 1,000 events/s, p{percent}");
@@ -43,13 +44,21 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 /// In milliseconds.
-async fn latencies<C: Contender>(
+pub struct Latencies {
+    pub busy: Vec<f64>,
+    /// At one event a second.
+    pub quiet: Vec<f64>,
+}
+
+/// The busy period is followed by `quiet` seconds of one event each.
+pub async fn latencies<C: Contender>(
     bench: &Bench,
     table: &Table,
+    quiet: u64,
     start: impl FnOnce() -> Result<C>,
-) -> Result<Vec<f64>> {
+) -> Result<Latencies> {
     let [burst, warm_up, counted] = [50, 8, 10].map(|seconds| bench.period(seconds).as_secs() * PER_SECOND);
-    let events = Events::new(burst + warm_up + counted);
+    let events = Events::new(burst + warm_up + counted + quiet);
     let topic = Topic::fresh(&bench.servers.kafka).await?;
     table.load(events, 0..burst).await?;
     let mut contender = start()?;
@@ -62,10 +71,13 @@ async fn latencies<C: Contender>(
         let mut received = vec![Instant::now(); events.count as usize];
         topic.check(events, |arrival| received[arrival.number as usize] = Instant::now()).map(|()| received)
     });
-    let committed = write_on_schedule(table, events, burst..events.count).await?;
+    let mut busy = write_on_schedule(table, events, burst..events.count - quiet, PER_SECOND).await?;
+    let slow = write_on_schedule(table, events, events.count - quiet..events.count, 1).await?;
     let received = consumer.await?.with_context(|| contender.name())?;
-    let counted = committed.into_iter().filter(|(number, _)| *number >= burst + warm_up);
-    Ok(counted.map(|(number, at)| 1000.0 * (received[number as usize] - at).as_secs_f64()).collect())
+    busy.retain(|(number, _)| *number >= burst + warm_up);
+    let latency = |(number, at): (u64, Instant)| 1000.0 * (received[number as usize] - at).as_secs_f64();
+    let [busy, quiet] = [busy, slow].map(|committed| committed.into_iter().map(latency).collect());
+    Ok(Latencies { busy, quiet })
 }
 
 /// Gives each event's number and the time of its commit.
@@ -73,9 +85,10 @@ async fn write_on_schedule(
     table: &Table,
     events: Events,
     numbers: Range<u64>,
+    per_second: u64,
 ) -> Result<Vec<(u64, Instant)>> {
     let start = Instant::now() + Duration::from_millis(200);
-    let time_of = |number| start + Duration::from_secs(number - numbers.start) / PER_SECOND as u32;
+    let time_of = |number| start + Duration::from_secs(number - numbers.start) / per_second as u32;
     let write = async |writer| {
         let client = table.database.connect().await;
         let insert = client.prepare(&table.insert_one(events, "$1::bigint")).await?;
@@ -89,6 +102,9 @@ async fn write_on_schedule(
     };
     let committed = try_join_all((0..WRITERS).map(write)).await?.concat();
     let late = time_of(numbers.end).elapsed();
-    ensure!(late < (time_of(numbers.end) - start) / 20, "the writers fell {late:.1?} behind their schedule");
+    ensure!(
+        numbers.is_empty() || late < (time_of(numbers.end) - start) / 20,
+        "the writers fell {late:.1?} behind their schedule"
+    );
     Ok(committed)
 }
