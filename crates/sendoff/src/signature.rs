@@ -55,7 +55,8 @@ impl Secrets {
     /// Checks that a holder of any of the secrets sent this body within five minutes of now.
     ///
     /// A signature covers the body and `webhook-id`, so a `ce-id` must agree with that. It covers no
-    /// other header: to have the event's type signed too, use the `envelope` or `cloudevents` format.
+    /// other header: to have the event's type signed too, use the `envelope` format and decode the body
+    /// alone, with [`Received::from_envelope`](crate::Received::from_envelope).
     pub fn verify(
         &self,
         headers: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
@@ -86,6 +87,13 @@ impl Secrets {
                 "no signature fits: check the secret, and pass the body unchanged",
             ));
         }
+        // Other sinks use these, and decoding would let them replace what was signed.
+        if ["sendoff-headers", "sendoff-encoding", "sendoff-escaping", "ce_specversion"]
+            .into_iter()
+            .any(|name| all(name).next().is_some())
+        {
+            return Err(Error::Unverified("the request has a header that no webhook is sent with"));
+        }
         let decode = percent_encoding::percent_decode;
         match all("ce-id").chain(all("ce_id")).all(|claimed| decode(claimed).eq(decode(id))) {
             true => Ok(()),
@@ -108,6 +116,17 @@ impl fmt::Debug for Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn packed_headers_cannot_give_a_signed_request_another_id() {
+        let secrets: Secrets = "whsec_bmV3".parse().unwrap();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let (time, signature) = (now.to_string(), secrets.sign("e1", now, b"{}"));
+        let signed = [("webhook-id", "e1"), ("webhook-timestamp", &time), ("webhook-signature", &signature)];
+        assert!(secrets.verify(signed, b"{}").is_ok());
+        let packed = [("Sendoff-Headers", r#"{"ce-id":"e2"}"#)];
+        assert!(secrets.verify(signed.into_iter().chain(packed), b"{}").is_err());
+    }
 
     #[test]
     fn only_a_fresh_and_unchanged_request_by_a_known_secret_passes() {

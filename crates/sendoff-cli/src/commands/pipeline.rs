@@ -98,7 +98,9 @@ pub async fn run(command: Command, target: Target) -> Result<()> {
         Command::Reset { name, to, consent } => {
             let (name, owed) = (name.given(), status::measure(&target).await?);
             let effect = match to {
-                Start::Earliest => "It will send all events that are kept again, skipped ones too",
+                Start::Earliest => {
+                    "It will send all events that are kept again, skipped ones too, and erased ones that are still in a table of your own"
+                }
                 Start::Now if !target.has_reason() => {
                     bail!("giving up what is owed needs a reason for the audit log: --reason TEXT")
                 }

@@ -9,6 +9,8 @@ use crate::{ids, rejecting};
 const PENDING: &str = "SELECT id FROM outbox WHERE published_at IS NULL ORDER BY id";
 
 on_each_store!(
+    a_row_that_shares_its_key_with_a_held_or_skipped_one_is_still_sent,
+    the_word_for_done_outlasts_the_rows_that_showed_it,
     a_quarantined_row_is_shown_repaired_or_skipped_and_never_marked_before_that,
     erased_rows_are_never_sent,
     rows_are_deleted_only_under_a_retention_that_was_given,
@@ -104,4 +106,30 @@ async fn a_pipeline_keeps_to_its_source(store: Store) {
     let rival = [&OPTIONS[..], &["--pipeline", "other"]].concat();
     assert_mentions(&app.once(sink, &rival).await.failure(), &["from each other"]);
     assert_mentions(&app.run(&["pipeline", "reshard", "--shards", "2"]).await.failure(), &["own table"]);
+}
+
+async fn a_row_that_shares_its_key_with_a_held_or_skipped_one_is_still_sent(store: Store) {
+    let (app, webhook) = (crate::support::App::without_tables(store).await, Webhook::start());
+    webhook.answer(|request| Answer::status(if request.body == "bad" { 422 } else { 200 }));
+    app.execute(
+        "CREATE TABLE outbox (id integer, aggregate_id text, payload text, PRIMARY KEY (aggregate_id, id))",
+    )
+    .await;
+    let options = ["--table", "outbox", "--delete"];
+    app.execute("INSERT INTO outbox VALUES (1, 'a', 'bad')").await;
+    app.once(&webhook.url(), &options).await.failure();
+    app.execute("INSERT INTO outbox VALUES (1, 'b', 'good')").await;
+    app.once(&webhook.url(), &options).await.failure();
+    assert_eq!(Vec::from_iter(webhook.accepted().iter().map(|request| request.body.clone())), ["good"]);
+    assert_eq!(app.column("SELECT aggregate_id FROM outbox").await, ["a"]);
+}
+
+async fn the_word_for_done_outlasts_the_rows_that_showed_it(store: Store) {
+    let (app, webhook) = (crate::support::App::without_tables(store).await, Webhook::start());
+    let options = ["--table", "outbox", "--mark", "status"];
+    app.execute("CREATE TABLE outbox (id text PRIMARY KEY, payload text, status text); INSERT INTO outbox VALUES ('a', '{}', 'SENT')").await;
+    app.once(&webhook.url(), &options).await.success();
+    app.execute("DELETE FROM outbox; INSERT INTO outbox VALUES ('b', '{}', 'NEW')").await;
+    app.once(&webhook.url(), &options).await.success();
+    assert_eq!(app.column("SELECT status FROM outbox").await, ["SENT"]);
 }

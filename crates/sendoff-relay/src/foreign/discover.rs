@@ -146,15 +146,29 @@ impl Finder<'_> {
             return Err(self.missing("the payload", "payload"));
         }
         let primary_key = self.only(|column| column.is_primary_key);
-        let key = self.find("key", &[], |_| true)?.or(primary_key).or(field("event_id"));
+        let key = self.find("key", &[], |_| true)?.or(primary_key.clone()).or(field("event_id"));
         let key = key.ok_or_else(|| self.missing("the event's id", "event_id"))?;
+        let is_sure = primary_key.as_ref() == Some(&key) && !key.kind.is_integer();
+        let witnesses =
+            ["aggregate_id", "created_at"].into_iter().filter(|_| !is_sure).filter_map(field).collect();
         let order = match self.table.columns.get("order") {
             Some(_) => self.find("order", &[], |_| true)?,
             None => self.counter()?.or(field("created_at")).or(field("occurred_at")),
         };
         let attempts = self.find("attempts", &[&["attempts"]], Kind::is_integer)?;
         let last_error = self.find("last_error", &[&["lasterror"]], |kind| kind == Kind::Text)?;
-        Ok(Mapping { schema, table, fields, key, order, ending: None, attempts, last_error, has_places })
+        Ok(Mapping {
+            schema,
+            table,
+            fields,
+            key,
+            witnesses,
+            order,
+            ending: None,
+            attempts,
+            last_error,
+            has_places,
+        })
     }
 
     fn counter(&self) -> Result<Option<Column>> {

@@ -72,6 +72,20 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// The words for done come from a sample of rows, which may miss what an earlier one found.
+    pub fn remember(&mut self, earlier: &Self) {
+        if let Self::Status { column, done, values, lists_pending: false } = self
+            && let Self::Status { column: was, done: old_done, values: old, lists_pending: false } = earlier
+            && column.name == was.name
+        {
+            if values[..] == ["published"] {
+                done.clone_from(old_done);
+            }
+            values.retain(|value| !old.contains(value));
+            values.splice(..0, old.iter().cloned());
+        }
+    }
+
     pub fn column(&self) -> Option<&Column> {
         match self {
             Self::Stamp(column) | Self::Flag(column) | Self::Status { column, .. } => Some(column),
@@ -88,6 +102,8 @@ pub struct Mapping {
     pub fields: Vec<(String, Column)>,
     /// Tells a row from all others.
     pub key: Column,
+    /// Also tell rows apart, where the key may be shared or issued again.
+    pub witnesses: Vec<Column>,
     pub order: Option<Column>,
     /// None for a table whose rows are only ever inserted.
     pub ending: Option<Ending>,

@@ -22,7 +22,7 @@ pub struct Fetched {
 
 impl Fetched {
     pub fn into_event(self, mapping: &Mapping, seq: Seq, now: Timestamp) -> (Address, Row) {
-        let row = mapping.event_row(seq, &self.address.key, now, self.values);
+        let row = mapping.event_row(seq, bare_key(mapping, &self.address.key), now, self.values);
         (self.address, row)
     }
 }
@@ -49,7 +49,7 @@ impl Which {
 
     /// Pending, and not one that the pipeline holds or has skipped.
     pub fn unread(session: &Session, mapping: &Mapping, pipeline: &str) -> Self {
-        let key = session.store.tables().key_text(&mapping.key);
+        let key = identity(session.store.tables(), mapping);
         let copied =
             format!("SELECT 1 FROM @sendoff_copies AS c WHERE c.pipeline = $? AND c.source_key = {key}");
         Self::pending(mapping).and(&format!("NOT EXISTS ({copied})"), pipeline)
@@ -68,7 +68,13 @@ impl Which {
     }
 
     pub fn with_keys(self, session: &Session, mapping: &Mapping, keys: Vec<String>) -> Self {
-        self.and(&session.store.tables().has_keys(&mapping.key, "$?"), Value::Texts(keys))
+        let dialect = session.store.tables();
+        let bare = keys.iter().map(|key| bare_key(mapping, key).into()).collect();
+        let by_index = self.and(&dialect.has_keys(&mapping.key, "$?"), Value::Texts(bare));
+        match mapping.witnesses.is_empty() {
+            true => by_index,
+            false => by_index.and(&dialect.is_among(&identity(dialect, mapping), "$?"), Value::Texts(keys)),
+        }
     }
 
     /// Leaves out a row that has moved, and any other that has taken its place.
@@ -80,8 +86,28 @@ impl Which {
         }
         let places = addresses.iter().map(|address| address.place.clone()).collect();
         self.and(&dialect.has_places("$?"), Value::Texts(places))
-            .and(&dialect.is_among(&dialect.key_text(&mapping.key), "$?"), Value::Texts(keys))
+            .and(&dialect.is_among(&identity(dialect, mapping), "$?"), Value::Texts(keys))
     }
+}
+
+const SEPARATOR: char = '\u{1f}';
+
+/// The SQL for [`Address::key`]: the row's key, and then its witnesses.
+pub fn identity(dialect: &dyn TableDialect, mapping: &Mapping) -> String {
+    let key = dialect.key_text(&mapping.key);
+    let texts =
+        mapping.witnesses.iter().map(|column| format!("coalesce({}, '')", dialect.stable_text(column)));
+    match texts.collect::<Vec<_>>().join(" || ' ' || ") {
+        none if none.is_empty() => key,
+        witnesses => format!("({key} || '{SEPARATOR}' || replace({witnesses}, '{SEPARATOR}', ''))"),
+    }
+}
+
+fn bare_key<'a>(mapping: &Mapping, identity: &'a str) -> &'a str {
+    identity
+        .rsplit_once(SEPARATOR)
+        .filter(|_| !mapping.witnesses.is_empty())
+        .map_or(identity, |parts| parts.0)
 }
 
 /// Spelled as an application would spell the condition of its partial index.
@@ -119,7 +145,7 @@ fn flag(column: &Column, is_set: bool) -> String {
 
 fn address_columns(session: &Session, mapping: &Mapping) -> String {
     let dialect = session.store.tables();
-    let key = dialect.key_text(&mapping.key);
+    let key = identity(dialect, mapping);
     format!("{key}, {}", if mapping.has_places { dialect.place() } else { &key })
 }
 

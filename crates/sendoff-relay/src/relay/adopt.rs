@@ -129,8 +129,12 @@ pub(super) fn update(stored: &mut Stored, mut given: Option<Foreign>) -> Result<
         )));
     }
     match (&stored.foreign, &mut given) {
-        (Some(Foreign::Table { has_retention: had, .. }), Some(Foreign::Table { has_retention, .. })) => {
-            *has_retention |= had
+        (
+            Some(Foreign::Table { has_retention: had, mapping: old }),
+            Some(Foreign::Table { has_retention, mapping }),
+        ) => {
+            *has_retention |= had;
+            mapping.ending.iter_mut().zip(&old.ending).for_each(|(ending, old)| ending.remember(old));
         }
         (Some(Foreign::Log(old)), Some(Foreign::Log(new))) => {
             (new.slot, new.beginning) = (old.slot.clone(), old.beginning.clone())

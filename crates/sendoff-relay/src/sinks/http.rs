@@ -136,7 +136,7 @@ pub(super) fn client(trust: Option<&Trust>, timeout: Duration) -> Result<Client>
         .tls_backend_preconfigured(tls)
         // A redirect would turn the POST into a GET, whose 200 would pass for a delivery.
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(timeout / 3)
+        .connect_timeout((timeout / 3).min(Duration::from_secs(5)))
         .timeout(timeout)
         // Requests share an HTTP/2 connection, so one that has died must be noticed.
         .http2_keep_alive_interval(timeout / 3)

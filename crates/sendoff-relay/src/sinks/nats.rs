@@ -57,7 +57,7 @@ impl Nats {
         let credentials = options.parse("credentials_file", |path| {
             let checked =
                 std::fs::read_to_string(path).and_then(|text| ConnectOptions::with_credentials(&text));
-            checked.map(|_| path.into()).map_err(|error| format!("cannot use {path}: {error}"))
+            checked.map(|_| path.into()).map_err(|error| format!("cannot use that file: {error}"))
         })?;
         Ok(Self {
             trust: Trust::new(tls, options)?,
@@ -191,7 +191,11 @@ impl Connection {
     ) -> Result<Answer, Trouble> {
         let refusal = match reply.map(|reply| serde_json::from_slice::<Response<PublishAck>>(&reply.payload))
         {
-            Ok(Ok(Response::Ok(_))) => return Ok(Answer::Accepted),
+            Ok(Ok(Response::Ok(ack))) if ack.sequence > 0 => return Ok(Answer::Accepted),
+            // A cluster may call it a duplicate of one that it has not committed yet.
+            Ok(Ok(Response::Ok(_))) => {
+                return Ok(Answer::Failed(format!("the stream for {subject} has not stored it yet")));
+            }
             Ok(Ok(Response::Err { error })) => error,
             Ok(Err(_)) => {
                 return Ok(Answer::Failed(format!("something other than a stream answers {subject}")));
@@ -224,7 +228,7 @@ impl Connection {
         }
         let open = subjects.iter().zip(&*answers).filter(|(_, answer)| **answer == Answer::Unsent);
         let explain = async |subject: &String| {
-            if self.forbidden.lock().unwrap().remove(subject) {
+            if self.forbidden.lock().unwrap().contains(subject) {
                 return Some(Answer::Unroutable(format!("the relay may not publish to {subject}; allow it")));
             }
             let error = timeout(QUIET, self.jetstream.stream_by_subject(subject)).await.ok()?.err()?;

@@ -29,6 +29,9 @@ pub(crate) trait TableDialect: Send + Sync {
     /// A row's key as text, which is never NULL.
     fn key_text(&self, key: &Column) -> String;
 
+    /// A column as text that no session's settings change.
+    fn stable_text(&self, column: &Column) -> String;
+
     /// A row's physical address as text.
     fn place(&self) -> &'static str;
 

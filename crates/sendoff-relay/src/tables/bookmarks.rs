@@ -36,8 +36,14 @@ pub async fn save(session: &mut Session, pipeline: &str, bookmark: &Bookmark) ->
 
 /// Fences the owner, so that the next one begins anew.
 pub async fn clear(session: &mut Session, pipeline: &str) -> Result<()> {
-    let sql = "UPDATE @sendoff_tracks SET bookmark = NULL, trouble = NULL, token = token + 1 WHERE pipeline = $1 AND replay = 0";
-    session.execute(sql, params![pipeline]).await.map(drop)
+    let sql = "UPDATE @sendoff_tracks SET bookmark = NULL, trouble = NULL, token = token + 1, position = $2, settled = high
+               WHERE pipeline = $1 AND replay = 0";
+    for track in super::tracks::shards(session, pipeline).await? {
+        // Its open numbers will never come again, and would keep the slot from being confirmed.
+        let position = sendoff_core::Position { open: Default::default(), ..track.position };
+        session.execute(sql, params![pipeline, json::write(&position)]).await?;
+    }
+    Ok(())
 }
 
 pub async fn backfill(

@@ -105,7 +105,7 @@ async fn forget_skips(session: &mut Session, pipeline: &Stored, cutoff: Timestam
          AND NOT EXISTS (SELECT 1 FROM {} AS t WHERE {} AND {} = c.source_key)",
         mapping.sql(),
         rows::pending(mapping),
-        session.store.tables().key_text(&mapping.key)
+        rows::identity(session.store.tables(), mapping)
     );
     copies::remove(session, &condition, params![&pipeline.name]).await
 }

@@ -45,6 +45,8 @@ pub(super) struct TableFeed {
 
 impl TableFeed {
     pub fn new(pipeline: &str, mapping: Mapping, last_seq: Seq, is_single_run: bool) -> Self {
+        // Numbers that the application makes up can fall below any that were seen.
+        let grows = mapping.order.as_ref().is_some_and(|order| order.has_default || order.kind.is_time());
         Self {
             pipeline: pipeline.into(),
             mapping,
@@ -53,7 +55,7 @@ impl TableFeed {
             has_more: false,
             taken: Vec::new(),
             failures: BTreeMap::new(),
-            shortcut: (!is_single_run).then(Shortcut::default),
+            shortcut: (grows && !is_single_run).then(Shortcut::default),
         }
     }
 

@@ -142,7 +142,7 @@ impl Source {
         match self {
             Self::File(path) => match tokio::fs::read_to_string(path).await {
                 Ok(text) => Ok((text.trim().into(), ASSUMED_LIFE)),
-                Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+                Err(error) => Err(format!("cannot read the token_file: {error}")),
             },
             #[cfg(feature = "http")]
             Self::Endpoint(request) => {

@@ -68,6 +68,17 @@ impl TableDialect for PostgresSql {
         }
     }
 
+    fn stable_text(&self, column: &Column) -> String {
+        match column.kind.is_time() {
+            true => format!(
+                "encode({}_send({}), 'hex')",
+                if column.kind == Kind::Time { "timestamp" } else { "timestamptz" },
+                column.sql()
+            ),
+            false => format!("{}::text", column.sql()),
+        }
+    }
+
     fn place(&self) -> &'static str {
         "t.ctid::text"
     }

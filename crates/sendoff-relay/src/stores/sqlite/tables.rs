@@ -51,6 +51,10 @@ impl TableDialect for SqliteSql {
         format!("CASE typeof({sql}) WHEN 'blob' THEN hex({sql}) {unnamed} ELSE CAST({sql} AS text) END")
     }
 
+    fn stable_text(&self, column: &Column) -> String {
+        format!("quote({})", column.sql())
+    }
+
     fn place(&self) -> &'static str {
         "CAST(t._rowid_ AS text)"
     }

@@ -14,7 +14,8 @@ use crate::stores::postgres::values::EPOCH;
 use crate::{Error, Result};
 
 /// A row without one of these cannot be sent as it was meant.
-const NEEDED_FIELDS: [&str; 4] = ["payload", "event_id", "aggregate_id", "aggregate_type"];
+const NEEDED_FIELDS: [&str; 6] =
+    ["payload", "event_id", "event_type", "aggregate_id", "aggregate_type", "topic"];
 
 pub fn malformed<E>(_: E) -> Error {
     Error::failed("the log has a message that this version does not understand, and will not pass over")

@@ -152,13 +152,16 @@ async fn copy_rows(
          WITH copied AS (
              INSERT INTO @sendoff_backfill
              SELECT {batch}, {after} + row_number() OVER (ORDER BY {}), to_json(ARRAY[{}])::text FROM {} AS t RETURNING 1)
-         SELECT count(*) FROM copied; COMMIT",
+         SELECT count(*) FROM copied",
         snapshot.map(|name| format!("SET TRANSACTION SNAPSHOT {};", text(&name))).unwrap_or_default(),
         rows::order(store.tables(), mapping).join(", "),
         columns.collect::<Vec<_>>().join(", "),
         mapping.sql()
     );
-    let count = Wire::connect(database).await?.query(&store.render(&sql)).await?;
+    let mut wire = Wire::connect(database).await?;
+    let count = wire.query(&store.render(&sql)).await?;
+    // By itself, so that a copy which the relay has given up on is rolled back.
+    wire.query("COMMIT").await?;
     count.concat().concat().parse().map_err(pgoutput::malformed)
 }
 
