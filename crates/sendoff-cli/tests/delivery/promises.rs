@@ -76,10 +76,16 @@ async fn repeats_are_identical(store: Store) {
 
     let (requests, accepted) = (webhook.requests(), webhook.accepted());
     assert_eq!(accepted.len(), 3);
+    // Standard Webhooks wants the time of each try.
+    let lasting = |request: &testkit::webhook::Request| {
+        let mut headers = request.headers.clone();
+        headers.remove("webhook-timestamp");
+        headers
+    };
     for last in accepted {
         let repeats = Vec::from_iter(requests.iter().filter(|request| request.body == last.body));
         assert!(
-            repeats.len() > 1 && repeats.iter().all(|request| request.headers == last.headers),
+            repeats.len() > 1 && repeats.iter().all(|request| lasting(request) == lasting(&last)),
             "{repeats:?}"
         );
         assert_eq!(tries(&webhook, last.id()), repeats.len(), "two events share an id");

@@ -68,8 +68,12 @@ async fn a_replay_from_the_archive_sends_the_same_messages(store: Store) {
     let site = Site::new(store).await;
     site.commit(&awkward_events()).await;
     let _folder = archive_everything(&site).await;
-    let messages =
-        || ["text", "bytes", "empty"].map(|id| last_accepted(&site.sink, id)).map(|r| (r.headers, r.body));
+    let message = |id| {
+        let mut request = last_accepted(&site.sink, id);
+        request.headers.remove("webhook-timestamp");
+        (request.headers, request.body)
+    };
+    let messages = || ["text", "bytes", "empty"].map(message);
     let first = messages();
     assert_mentions(&site.run(&words("replay --aggregate a --yes")).await.stderr, &["--from-archive"]);
 

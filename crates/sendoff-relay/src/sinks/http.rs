@@ -97,7 +97,7 @@ impl Webhook {
         spell(message, Attributes::Escaped, &mut set)?;
         let event = &message.event;
         set("sendoff-topic", &escape(&event.topic))?;
-        set("idempotency-key", &message.deduplication_id(&event.topic))?;
+        set("idempotency-key", &escape(&event.event_id))?;
         // A dot separates the parts of what is signed.
         let id = escape(&event.event_id).replace('.', "%2E");
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

@@ -48,8 +48,9 @@ async fn each_try_is_signed_afresh_with_every_secret() {
     }
     let all = |name| [0, 1, 2].map(|index| tries[index].header(name).unwrap());
     assert_eq!(all("webhook-id"), ["a%2E1"; 3]);
-    let ([first, retry, replay], times) = (all("idempotency-key"), all("webhook-timestamp"));
-    assert!(first == retry && first != replay && times[0] < times[1]);
+    assert_eq!(all("idempotency-key"), ["a.1"; 3]);
+    let times = all("webhook-timestamp");
+    assert!(times[0] < times[1]);
 }
 
 #[tokio::test]
