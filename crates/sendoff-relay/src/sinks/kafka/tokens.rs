@@ -65,7 +65,7 @@ impl Tokens {
             }
             _ => {
                 return Err(Error::invalid(
-                    "sasl=oauthbearer needs a token_file, or a token_url with the client's id and secret as \
+                    "sasl=oauthbearer needs a token_file, or a token_url with the client's credentials as \
                      user and password",
                 ));
             }
